@@ -1,0 +1,34 @@
+"""A training run kept in its framework's own format, from which `export` writes the same model file later."""
+
+import json
+from pathlib import Path
+
+from oddspot.errors import brief
+from oddspot.folders import StrPath
+from oddspot.metadata import ModelInfo
+from oddspot_export.assemble import Blueprint
+from oddspot_export.errors import ExportError
+from oddspot_export.files import write_together
+
+RECORD = "detector.json"
+
+
+def save_checkpoint(folder: StrPath, blueprint: Blueprint, suffix: str, network: bytes) -> None:
+    record = blueprint.to_info().to_properties() | {"network": suffix}
+    write_together(
+        {Path(folder, f"network{suffix}"): network, Path(folder, RECORD): json.dumps(record, indent=1).encode()}
+    )
+
+
+def is_checkpoint(path: Path) -> bool:
+    return (path / RECORD).is_file()
+
+
+def read_checkpoint(folder: Path) -> tuple[Blueprint, Path]:
+    """The blueprint, and the file that holds the network."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        network = (folder / "network").with_suffix(record["network"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ExportError(f"cannot read {folder / RECORD}: {brief(error)}") from error
+    return Blueprint.from_info(ModelInfo.from_properties(record, str(folder / RECORD))), network

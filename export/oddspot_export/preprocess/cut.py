@@ -1,0 +1,115 @@
+"""The graph from a frame to its views: [windows, 3, height, width] float, nominally 0 to 1."""
+
+import math
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from oddspot.frames import Array
+from oddspot.metadata import Box
+from oddspot_export.graph import FLOAT, Graph, start
+from oddspot_export.preprocess.plan import Plan
+from oddspot_export.preprocess.pose import Located, locate, silhouette_size
+from oddspot_export.preprocess.resample import resample, strip_taps, untouched
+from oddspot_export.preprocess.tone import tone
+
+LINES = 8  # of each view, whose contrast shows that the camera is alive
+MASK_FILL = 0.5
+OVERSAMPLE = 1.5  # a warp interpolates once more, so its source is kept finer than the view
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The tensors that preprocessing gives."""
+
+    views: str
+    contrast: str
+    """[windows, LINES]: the range of grey along some lines of each view."""
+    located: Located | None = None
+    stray: str | None = None
+    """[1, 1, h, w]: whatever stands out from the background away from the located part."""
+
+
+def cut(graph: Graph, plan: Plan) -> Cut:
+    """Add the input `image` and all preprocessing to an empty graph."""
+    image = graph.input("image", [1, *plan.frame.shape], plan.frame.dtype)
+    located = stray = None
+    if plan.pose:
+        located = locate(graph, image, plan, plan.pose)
+        stray = _stray(graph, plan, located, plan.pose.box)
+    if plan.ring or located:
+        views = _warp(graph, image, plan, located)
+    else:
+        strips = [list(boxes) for _, boxes in groupby(plan.windows, lambda box: (box.y, box.height, box.width))]
+        cuts = [_strip(graph, image, plan, boxes, plan.view) for boxes in strips]
+        views = cuts[0] if len(cuts) == 1 else graph.Concat(*cuts, axis=0)
+    lines = graph.Gather(views, (2 * np.arange(LINES) + 1) * plan.view[0] // (2 * LINES), axis=2)
+    ranges = graph.Sub(graph.ReduceMax(lines, [3], keepdims=0), graph.ReduceMin(lines, [3], keepdims=0))
+    return Cut(tone(graph, views, plan), graph.ReduceMax(ranges, [1], keepdims=0), located, stray)
+
+
+class Cutter:
+    """Runs the preprocessing alone, for training, calibration and preview."""
+
+    def __init__(self, plan: Plan) -> None:
+        graph = Graph()
+        tensors = cut(graph, plan)
+        count = len(plan.windows)
+        outputs = {"views": (tensors.views, [count, 3, *plan.view]), "contrast": (tensors.contrast, [count, LINES])}
+        if tensors.located:
+            outputs |= {
+                "stray": (graph.ReduceSum(tensors.stray, keepdims=0), []),
+                "centre": (tensors.located.centre, [1, 2]),
+                "axes": (tensors.located.axes, [2, 2]),
+            }
+        self.plan = plan
+        self._engine = start(graph.model(**outputs))
+
+    def __call__(self, pixels: Array) -> dict[str, Array]:
+        return self._engine.run({"image": pixels[None]})
+
+
+def _strip(graph: Graph, image: str, plan: Plan, boxes: list[Box], size: tuple[int, int]) -> str:
+    """[len(boxes), C, *size] from equal boxes that lie side by side."""
+    rows, columns = strip_taps(boxes, size)
+    low, high = plan.levels
+    x = resample(graph, image, plan.frame.shape, rows, columns, 1 / (high - low))
+    if low:
+        x = graph.Sub(x, low / (high - low))
+    if plan.ignored is not None:
+        x = graph.Where(untouched(plan.ignored, rows, columns) > 0, x, MASK_FILL)
+    if len(boxes) == 1:
+        return x
+    return graph.Transpose(graph.Reshape(x, [-1, size[0], len(boxes), size[1]]), perm=[2, 0, 1, 3])
+
+
+def _warp(graph: Graph, image: str, plan: Plan, located: Located | None) -> str:
+    """The windows of an unwrapped ring or a located part."""
+    frame, (height, width) = plan.frame, plan.view
+    scale = min(1.0, OVERSAMPLE * width / plan.windows[0].width)
+    size = max(2, round(frame.height * scale)), max(2, round(frame.width * scale))
+    source = _strip(graph, image, plan, [Box(0, 0, frame.width, frame.height)], size)
+
+    boxes = np.array(plan.windows, float)[:, :, None, None, None]
+    across = boxes[:, 0] + boxes[:, 2] * (np.arange(width)[:, None] + 0.5) / width  # [windows, 1, width, 1]
+    down = boxes[:, 1] + boxes[:, 3] * (np.arange(height)[:, None, None] + 0.5) / height  # [windows, height, 1, 1]
+    if plan.ring:
+        # Clockwise from three o'clock, the outer edge on top.
+        angles = across * 2 * math.pi / plan.canvas[1]
+        radii = plan.ring.outer - down * (plan.ring.outer - plan.ring.inner) / plan.canvas[0]
+        points = graph.Add(graph.Mul(radii, np.concatenate([np.cos(angles), np.sin(angles)], -1)), np.float32(plan.ring[:2]))
+    elif located and plan.pose:
+        along = graph.Mul(across + plan.pose.box.x, graph.Gather(located.axes, 0))
+        sideways = graph.Mul(down + plan.pose.box.y, graph.Gather(located.axes, 1))
+        points = graph.Add(graph.Add(along, located.centre), sideways)
+    grid = graph.Sub(graph.Mul(points, [2 / frame.width, 2 / frame.height]), 1.0)
+    views = graph.GridSample(source, graph.Reshape(grid, [1, -1, width, 2]), padding_mode="border")
+    return graph.Transpose(graph.Reshape(views, [frame.channels, -1, height, width]), perm=[1, 0, 2, 3])
+
+
+def _stray(graph: Graph, plan: Plan, located: Located, box: Box) -> str:
+    middle, half = [box.x + box.width / 2, box.y + box.height / 2], [box.width / 2, box.height / 2]
+    beyond = graph.Cast(graph.Greater(graph.Abs(graph.Sub(located.positions, middle)), half), to=FLOAT)
+    outside = graph.Min(graph.MatMul(beyond, [[1.0], [1.0]]), 1.0)
+    return graph.Mul(graph.Reshape(outside, [1, 1, *silhouette_size(plan)]), located.silhouette)

@@ -1,0 +1,110 @@
+"""Preprocessing with every number settled. It is stored in the model, so that the graph can be built again."""
+
+import base64
+import math
+import zlib
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oddspot.frames import Array, FrameSpec
+from oddspot.metadata import Box, Region
+from oddspot_export.preprocess.layout import Ring
+
+
+class Pose(NamedTuple):
+    """How to find the part, and the box round it, in frame pixels from its centre along its own axes."""
+
+    contrast: float
+    """How far a pixel is from the background's level to count as part."""
+    turn: bool
+    box: Box
+
+
+class Segment(NamedTuple):
+    """A region on the canvas, and the windows that cover it."""
+
+    name: str
+    box: Box
+    windows: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Windows are cut from the canvas (the frame, the unwrapped ring or the located part) and sized to `view`."""
+
+    frame: FrameSpec
+    view: tuple[int, int]
+    levels: tuple[float, float]
+    """The grey levels that become 0 and 1."""
+    windows: tuple[Box, ...]
+    segments: tuple[Segment, ...] = ()
+    mask: str | None = None
+    ring: Ring | None = None
+    pose: Pose | None = None
+    gamma: float = 1.0
+    denoise: float = 0.0
+    binarise: bool = False
+    clip: bool = False
+
+    @property
+    def canvas(self) -> tuple[int, int]:
+        return canvas_size(self.frame, self.ring, self.pose)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the one view is simply the whole frame."""
+        whole = (Box(0, 0, self.frame.width, self.frame.height),)
+        return self.windows == whole and not (self.ring or self.pose or self.mask)
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return tuple(Region(name, None if self.ring or self.pose else box) for name, box, _ in self.segments)
+
+    @cached_property
+    def ignored(self) -> Array | None:
+        """True for each pixel of the frame that the mask covers."""
+        if self.mask is None:
+            return None
+        height, width, _ = self.frame.shape
+        packed = zlib.decompressobj().decompress(base64.b64decode(self.mask), height * width // 8 + 1)
+        return np.unpackbits(np.frombuffer(packed, np.uint8), count=height * width).reshape(height, width) > 0
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key != "frame"}
+
+    @classmethod
+    def from_json(cls, frame: FrameSpec, data: dict[str, Any]) -> "Plan":
+        ring, pose = data["ring"], data["pose"]
+        typed = {
+            "view": tuple(data["view"]),
+            "levels": tuple(data["levels"]),
+            "windows": tuple(Box(*box) for box in data["windows"]),
+            "segments": tuple(Segment(name, Box(*box), tuple(windows)) for name, box, windows in data["segments"]),
+            "ring": ring and Ring(*ring),
+            "pose": pose and Pose(pose[0], pose[1], Box(*pose[2])),
+        }
+        return cls(frame=frame, **(data | typed))
+
+
+def canvas_size(frame: FrameSpec, ring: Ring | None, pose: Pose | None) -> tuple[int, int]:
+    """Height and width, at the frame's own scale."""
+    if ring:
+        return round(ring.outer - ring.inner), round(math.pi * (ring.inner + ring.outer))
+    return (pose.box.height, pose.box.width) if pose else (frame.height, frame.width)
+
+
+def pack_mask(ignored: Array) -> str:
+    return base64.b64encode(zlib.compress(np.packbits(ignored).tobytes())).decode()
+
+
+def fit_area(height: int, width: int, side: float, multiple: int = 1) -> tuple[int, int]:
+    """A size of about `side` squared with these proportions, in steps of `multiple`."""
+    scale = side / math.sqrt(height * width) / multiple
+    short = max(min(2, multiple), round(min(height, width) * scale))
+    # The long side follows the rounded short one, which keeps the proportions closest.
+    long = round(short * max(height, width) / min(height, width))
+    long = max(short, min(long, round(1.3 * (side / multiple) ** 2 / short)))
+    return (short * multiple, long * multiple) if height <= width else (long * multiple, short * multiple)

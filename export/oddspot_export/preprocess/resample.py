@@ -1,0 +1,78 @@
+"""Resampling as gathers and small matrix products.
+
+ONNX's antialiased `Resize` differs between the engines, and `AveragePool` on a large frame takes longer than the
+network. Gathering whole rows is a plain memory copy on both.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from oddspot.frames import Array
+from oddspot.metadata import Box
+from oddspot_export.graph import FLOAT, Graph
+
+# Past these shrink factors, evenly spaced lines stand for those between them.
+MAX_ROW_TAPS = 7
+MAX_COLUMN_TAPS = 32
+
+
+class Taps(NamedTuple):
+    """Output line `i` is the sum of the source lines `index[i]` times `weight[i]`."""
+
+    index: Array
+    weight: Array
+
+
+def taps(starts: Sequence[int], length: int, count: int, limit: int) -> Taps:
+    """`count` lines from each span of `length` lines: an area average when shrinking, linear when enlarging."""
+    step = length / count
+    edges = np.arange(count)[:, None] * step
+    if step <= 1:
+        centres = np.clip(edges + step / 2 - 0.5, 0, length - 1)
+        index = np.floor(centres) + np.arange(1 if step == 1 else 2)
+        weight = 1 - np.abs(index - centres)
+    elif step > limit:
+        index = np.floor(edges + (np.arange(limit) + 0.5) * step / limit)
+        weight = np.full(index.shape, 1 / limit)
+    else:
+        index = np.floor(edges + 1e-9) + np.arange(math.ceil(step) + 1)
+        weight = np.clip(np.minimum(index + 1, edges + step) - np.maximum(index, edges), 0, None) / step
+    used = weight.max(0) > 1e-9
+    index = np.minimum(index[:, used], length - 1).astype(np.int32)
+    return Taps(np.concatenate([index + start for start in starts]), np.tile(weight[:, used], (len(starts), 1)))
+
+
+def strip_taps(boxes: Sequence[Box], size: tuple[int, int]) -> tuple[Taps, Taps]:
+    """Row and column taps for equal boxes that lie side by side."""
+    first = boxes[0]
+    return (
+        taps([first.y], first.height, size[0], MAX_ROW_TAPS),
+        taps([box.x for box in boxes], first.width, size[1], MAX_COLUMN_TAPS),
+    )
+
+
+def resample(graph: Graph, image: str, shape: tuple[int, int, int], rows: Taps, columns: Taps, gain: float) -> str:
+    """An integer [1, H, W, C] frame as float [1, C, rows, columns], times `gain`."""
+    height, width, channels = shape
+    left, right = int(columns.index.min()), int(columns.index.max()) + 1
+    x = graph.Reshape(image, [height, width * channels])
+    if right - left < 0.9 * width:
+        top, bottom = int(rows.index.min()), int(rows.index.max()) + 1
+        x = graph.Slice(x, [top, left * channels], [bottom, right * channels])
+        rows, columns = Taps(rows.index - top, rows.weight), Taps(columns.index - left, columns.weight)
+        width = right - left
+    # Rows first, before any transpose, while the pixels are still bytes.
+    x = graph.MatMul(rows.weight[:, None] * gain, graph.Cast(graph.Gather(x, rows.index), to=FLOAT))
+    x = graph.Reshape(graph.Transpose(graph.Reshape(x, [len(rows.index), -1]), perm=[1, 0]), [width, -1])
+    x = graph.MatMul(columns.weight[:, None], graph.Gather(x, columns.index))
+    x = graph.Transpose(graph.Reshape(x, [len(columns.index), -1]), perm=[1, 0])
+    return graph.Reshape(x, [1, channels, len(rows.index), len(columns.index)])
+
+
+def untouched(ignored: Array, rows: Taps, columns: Taps) -> Array:
+    """1.0 for each output pixel that no ignored pixel contributes to."""
+    by_row = (ignored[rows.index] & (rows.weight > 0)[..., None]).any(1)
+    return np.asarray(~(by_row[:, columns.index] & (columns.weight > 0)).any(2), np.float32)

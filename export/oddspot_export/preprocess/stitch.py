@@ -1,0 +1,62 @@
+"""The graph from the windows' maps to one heatmap that covers the frame evenly."""
+
+import math
+
+import numpy as np
+
+from oddspot.frames import Array
+from oddspot.metadata import Box
+from oddspot_export.graph import Graph
+from oddspot_export.preprocess.cut import Cut
+from oddspot_export.preprocess.plan import Plan, fit_area
+from oddspot_export.preprocess.pose import cell_centres, silhouette_size
+
+MAX_SIDE = 384  # of a square with as many cells as the largest heatmap
+FINE_SIDE = 128
+
+
+def stitch(graph: Graph, maps: str, cells: tuple[int, int], plan: Plan, cut: Cut) -> tuple[str, tuple[int, int]]:
+    """[windows, 1, *cells] as [1, 1, h, w], zero where nothing was inspected, and that size."""
+    height, width = plan.canvas
+    heat, size = maps, cells
+    if plan.windows != (Box(0, 0, width, height),):
+        # Two heatmap cells to one of the network's, so that windows land near their true place.
+        side = 2 * math.sqrt(math.prod(cells) * height * width / min(box.width * box.height for box in plan.windows))
+        size = fit_area(height, width, min(side, MAX_SIDE))
+        padded = graph.Concat(graph.Reshape(maps, [-1]), [0.0], axis=0)
+        heat = graph.Reshape(graph.ReduceMax(graph.Gather(padded, _sources(plan, cells, size)), [0]), [1, 1, *size])
+    if plan.ring:
+        size = fit_area(plan.frame.height, plan.frame.width, FINE_SIDE)
+        x, y = (cell_centres(plan, size) - plan.ring[:2]).T.reshape(2, *size)
+        down = (plan.ring.outer - np.hypot(x, y)) / (plan.ring.outer - plan.ring.inner) * 2 - 1
+        grid = np.stack([np.arctan2(y, x) % (2 * math.pi) / math.pi - 1, down], -1)[None]
+        heat = graph.Mul(graph.GridSample(heat, grid, padding_mode="border"), (np.abs(down) <= 1) * 1.0)
+    elif plan.pose and cut.located:
+        size, box = silhouette_size(plan), plan.pose.box
+        grid = graph.Mul(cut.located.positions, [2 / box.width, 2 / box.height])
+        grid = graph.Sub(grid, [2 * box.x / box.width + 1, 2 * box.y / box.height + 1])
+        heat = graph.GridSample(heat, graph.Reshape(grid, [1, *size, 2]))
+    if plan.ignored is not None:
+        if math.prod(size) < FINE_SIDE**2 and not (plan.ring or plan.pose):
+            size = fit_area(plan.frame.height, plan.frame.width, FINE_SIDE)
+            heat = graph.Resize(heat, "", "", [1, 1, *size], mode="linear")
+        x, y = cell_centres(plan, size).astype(int).T
+        heat = graph.Mul(heat, ~plan.ignored[y, x].reshape(size) * 1.0)
+    return heat, size
+
+
+def _sources(plan: Plan, cells: tuple[int, int], size: tuple[int, int]) -> Array:
+    """[overlap, *size]: which cells of the flattened maps lie on each heatmap cell; -1 for none."""
+    y, x = ((np.arange(count) + 0.5) * length / count for count, length in zip(size, plan.canvas, strict=True))
+    layers: list[Array] = []
+    for number, box in enumerate(plan.windows):
+        rows = np.flatnonzero((y >= box.y) & (y < box.y + box.height))
+        columns = np.flatnonzero((x >= box.x) & (x < box.x + box.width))
+        row = ((y[rows] - box.y) * cells[0] / box.height).astype(int)
+        column = ((x[columns] - box.x) * cells[1] / box.width).astype(int)
+        area = np.ix_(rows, columns)
+        layer = next((layer for layer in layers if (layer[area] < 0).all()), None)
+        if layer is None:
+            layers.append(layer := np.full(size, -1, np.int32))
+        layer[area] = (number * cells[0] + row[:, None]) * cells[1] + column
+    return np.stack(layers)

@@ -1,0 +1,147 @@
+"""From what the caller has (array, path, bytes, PIL image) to the pixels that a model takes."""
+
+import io
+import os
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from oddspot.errors import FrameError, brief
+
+Array: TypeAlias = NDArray[Any]
+Frame: TypeAlias = Array | str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
+ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
+
+MAX_PIXELS = 80_000_000
+# Crops of one product differ by a few rows; 4:3 against 3:2 (12.5%) is another camera.
+ASPECT_TOLERANCE = 1.10
+# Pillow reads many more, some by starting other programs.
+FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM")
+
+
+@dataclass(frozen=True)
+class FrameSpec:
+    """The camera's frame, as a model expects it."""
+
+    height: int
+    width: int
+    channels: int
+    dtype: str
+
+    @classmethod
+    def of(cls, pixels: Array) -> "FrameSpec":
+        height, width, channels = pixels.shape
+        return cls(height, width, channels, pixels.dtype.name)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, self.channels
+
+    def __str__(self) -> str:
+        colour = "grey" if self.channels == 1 else "colour"
+        return f"{self.width}x{self.height} {colour} {np.iinfo(self.dtype).bits}-bit"
+
+
+def decode(frame: Frame, channel_order: ChannelOrder = "rgb") -> Array:
+    """Upright pixels as [height, width, 1 or 3], uint8 or uint16, RGB.
+
+    `channel_order` describes arrays only: files and PIL images know their own.
+    """
+    if channel_order not in ("rgb", "bgr"):
+        raise FrameError(f"channel_order must be 'rgb' or 'bgr', not {channel_order!r}")
+    if isinstance(frame, np.ndarray):
+        return _tidy(frame, bgr=channel_order == "bgr")
+    if not isinstance(frame, str | os.PathLike | bytes | bytearray | memoryview | Image.Image):
+        raise FrameError(f"a frame is an array, a path, bytes or a PIL image, not {type(frame).__name__}")
+    name = os.fspath(frame) if isinstance(frame, str | os.PathLike) else "the image"
+    try:
+        if isinstance(frame, Image.Image):
+            return _from_pillow(frame)
+        source = frame if isinstance(frame, str | os.PathLike) else io.BytesIO(frame)
+        with Image.open(source, formats=FORMATS) as image:
+            return _from_pillow(image)
+    except UnidentifiedImageError as error:
+        raise FrameError(f"cannot read {name}: not a PNG, JPEG, BMP, TIFF, WebP or PGM/PPM image") from error
+    except Exception as error:  # Pillow's decoders raise many types on damaged files.
+        raise FrameError(f"cannot read {name}: {brief(error)}") from error
+
+
+def conform(pixels: Array, spec: FrameSpec) -> Array:
+    """Bring decoded pixels to a model's size, channel count and depth."""
+    if pixels.shape == spec.shape and pixels.dtype == spec.dtype:
+        return np.ascontiguousarray(pixels)
+    height, width, channels = pixels.shape
+    stretch = (width / height) / (spec.width / spec.height)
+    if max(stretch, 1 / stretch) > ASPECT_TOLERANCE:
+        raise FrameError(
+            f"a {width}x{height} frame has other proportions than the model's {spec.width}x{spec.height}: "
+            "use this camera's own model, or crop the frame as in training"
+        )
+    if (height, width) != (spec.height, spec.width):
+        pixels = resize(pixels, spec.height, spec.width)
+    gain = np.iinfo(spec.dtype).max / np.iinfo(pixels.dtype).max
+    if channels > spec.channels:
+        pixels = (pixels @ np.array([[0.299], [0.587], [0.114]], np.float32) * gain).round()
+    elif gain != 1:
+        pixels = (pixels * np.float32(gain)).round()
+    return np.ascontiguousarray(np.broadcast_to(pixels, spec.shape), spec.dtype)
+
+
+def resize(pixels: Array, height: int, width: int) -> Array:
+    """Resample [height, width, channels] pixels of any depth, averaging where they shrink."""
+    method = Image.Resampling.BOX if pixels.shape[1] >= 2 * width else Image.Resampling.BICUBIC
+    if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
+        return np.asarray(Image.fromarray(pixels).resize((width, height), method))
+    planes = [Image.fromarray(pixels[..., c]).resize((width, height), method) for c in range(pixels.shape[2])]
+    return np.stack([np.asarray(plane) for plane in planes], axis=-1)
+
+
+def _check_size(height: int, width: int) -> None:
+    if height * width == 0:
+        raise FrameError(f"the frame is empty ({width}x{height})")
+    if height * width > MAX_PIXELS:
+        raise FrameError(f"a {width}x{height} frame is over the limit of {MAX_PIXELS // 10**6} megapixels")
+
+
+def _from_pillow(image: Image.Image) -> Array:
+    _check_size(image.height, image.width)  # from the header, before any pixel is decoded
+    if image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in getattr(image, "tile", ())):
+        if image.format != "BMP":  # there, 16 counts the bits of a whole pixel
+            raise FrameError("16-bit colour files would lose their depth: save as 16-bit grey or 8-bit colour")
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode == "I":  # how Pillow holds 16-bit PGM and signed or 32-bit TIFF
+        deep = np.asarray(image)
+        if deep.min() < 0 or deep.max() > 65535:
+            raise FrameError("its values do not fit 16 unsigned bits")
+        return _tidy(deep.astype(np.uint16))
+    if image.mode not in ("L", "RGB", "F") and not image.mode.startswith("I;16"):
+        image = image.convert("L" if image.mode in ("1", "LA") else "RGBA")
+    return _tidy(np.asarray(image))
+
+
+def _tidy(pixels: Array, bgr: bool = False) -> Array:
+    if pixels.ndim == 2:
+        pixels = pixels[..., None]
+    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4):
+        raise FrameError(f"a frame is [height, width] or [height, width, 1, 3 or 4], not {list(pixels.shape)}")
+    _check_size(*pixels.shape[:2])
+    pixels = pixels[..., :3]
+    if pixels.dtype.kind == "f":
+        low, high = pixels.min(), pixels.max()
+        if not np.isfinite([low, high]).all():
+            raise FrameError("the frame holds NaN or infinite values")
+        if low < 0 or high > 1:
+            raise FrameError(f"a float frame runs from 0 to 1, not {low:g} to {high:g}: pass uint8 or uint16")
+        pixels = (pixels * np.float32(65535)).round().astype(np.uint16)
+    elif pixels.dtype.kind != "u" or pixels.dtype.itemsize > 2:
+        raise FrameError(f"a frame is uint8, uint16, or float from 0 to 1, not {pixels.dtype}")
+    elif not pixels.dtype.isnative:
+        pixels = pixels.astype(np.uint16)
+    if bgr and pixels.shape[2] == 3:
+        # Several times quicker than copying a reversed view.
+        pixels = np.stack([pixels[..., 2], pixels[..., 1], pixels[..., 0]], axis=-1)
+    return pixels

@@ -1,0 +1,95 @@
+"""Fit a recipe so that every distance used for calibration comes from a fit that never saw its frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddspot.frames import Array
+from oddspot_export.calibration import MIN_IMAGES, odd_ones
+from oddspot_export.progress import Progress, track
+from oddspot_zoo.recipes import Fitted, Recipe
+from oddspot_zoo.samples import Example
+
+HELD_SHARE = 5  # a recipe with one fit holds out one frame in this many
+
+
+@dataclass(frozen=True)
+class Outcome:
+    fitted: Fitted
+    held_out: Array
+    """[frames, 2]: distance and peak."""
+    good: list[Example]
+    odd: list[tuple[Example, float]]
+    """Frames that look defective, with their distances. They calibrate nothing."""
+
+
+def fit_blind(recipe: Recipe, examples: Sequence[Example], seed: int, progress: Progress) -> Outcome:
+    rng = np.random.default_rng(seed)
+    good = list(examples)
+    if recipe.folds == 1:
+        return _fit_once(recipe, good, rng)
+    held_out = _cross_validate(recipe, good, rng, progress)
+    odd = [(good[index], float(held_out[index, 0])) for index in odd_ones(held_out[:, 0])]
+    if odd:
+        # Left in, a defect would be learnt as normal, and it has already bent the other folds.
+        good = [example for example in good if all(example is not other for other, _ in odd)]
+        held_out = _cross_validate(recipe, good, rng, progress)
+    fitted = _fit(recipe, good, rng)
+    # Matters only for near-identical frames, where two fits differ by more than the frames do.
+    return Outcome(fitted, np.maximum(held_out, measure(fitted, good)), good, odd)
+
+
+def measure(fitted: Fitted, examples: Sequence[Example]) -> Array:
+    """[frames, 2]: each frame's distance and peak, the highest over its windows."""
+    rows = []
+    step = max(1, 64 // examples[0].windows)
+    for first in range(0, len(examples), step):
+        batch = examples[first : first + step]
+        pair = fitted.measure(np.concatenate([example.samples[: example.windows] for example in batch]))
+        rows.append(np.stack([values.reshape(len(batch), -1).max(1) for values in pair], 1))
+    return np.concatenate(rows).astype(float)
+
+
+def _cross_validate(recipe: Recipe, examples: list[Example], rng: np.random.Generator, progress: Progress) -> Array:
+    fold = _folds(examples, recipe.folds, rng)
+    held_out = np.empty((len(examples), 2))
+    for number in track(np.unique(fold), "Calibrating", len(np.unique(fold)), progress):
+        fitted = _fit(recipe, _pick(examples, fold != number), rng)
+        held_out[fold == number] = measure(fitted, _pick(examples, fold == number))
+    return held_out
+
+
+def _fit_once(recipe: Recipe, examples: list[Example], rng: np.random.Generator) -> Outcome:
+    # Several short runs, so that the held-out frames come from all through the shift.
+    held = _folds(examples, 5 * HELD_SHARE, rng) % HELD_SHARE == HELD_SHARE // 2
+    if held.sum() < 2:
+        held[[0, -1]] = True
+    fitted = _fit(recipe, _pick(examples, ~held), rng)
+    measured = measure(fitted, examples)
+    odd = odd_ones(measured[:, 0])
+    normal = ~np.isin(np.arange(len(examples)), odd)
+    calibrating = held & normal if (held & normal).any() else held
+    named = [(examples[index], float(measured[index, 0])) for index in odd]
+    return Outcome(fitted, measured[calibrating], _pick(examples, normal), named)
+
+
+def _folds(examples: Sequence[Example], count: int, rng: np.random.Generator) -> Array:
+    """Runs of neighbours in name order: shots of one part follow each other, and must not vouch for each other."""
+    first: dict[bytes, int] = {}
+    numbers = np.array([first.setdefault(example.digest, len(first)) for example in examples])
+    if len(first) < MIN_IMAGES:  # too few different frames to keep copies together
+        numbers = np.arange(len(examples))
+    total = int(numbers.max()) + 1
+    return np.asarray((numbers + rng.integers(total)) % total * min(count, total) // total)
+
+
+def _fit(recipe: Recipe, examples: Sequence[Example], rng: np.random.Generator) -> Fitted:
+    each = len(examples[0].samples)
+    chosen = np.sort(rng.permutation(each * len(examples))[: recipe.capacity])
+    samples = np.stack([examples[index // each].samples[index % each] for index in chosen])
+    return recipe.fit(samples, chosen // each)
+
+
+def _pick(examples: Sequence[Example], chosen: Array) -> list[Example]:
+    return [examples[index] for index in np.flatnonzero(chosen)]

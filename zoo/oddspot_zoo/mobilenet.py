@@ -1,0 +1,65 @@
+"""MobileNetV2 from timm's weights: its layers as data, and as ONNX nodes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from oddspot.frames import Array
+from oddspot_export.graph import Graph
+from oddspot_zoo.backbones import IMAGENET_MEAN, IMAGENET_STD, folded
+
+_STAGES = ((1, 1), (2, 2), (3, 2), (4, 2), (3, 1), (3, 2))  # blocks, and the first one's stride
+
+
+class Block(NamedTuple):
+    """timm's names for each convolution of an inverted residual block and its batch normalisation."""
+
+    expand: tuple[str, str] | None
+    depthwise: tuple[str, str]
+    project: tuple[str, str]
+    stride: int
+    residual: bool
+
+
+STEM = ("conv_stem", "bn1")
+
+
+def blocks() -> Iterator[Block]:
+    """Blocks 0 to 15."""
+    for stage, (count, stride) in enumerate(_STAGES):
+        for index in range(count):
+            convs = ("conv_pw", "conv_dw", "conv_pwl") if stage else ("conv_dw", "conv_pw")
+            name = f"blocks.{stage}.{index}"
+            *expand, depthwise, project = [(f"{name}.{conv}", f"{name}.bn{n}") for n, conv in enumerate(convs, 1)]
+            yield Block(expand[0] if expand else None, depthwise, project, 1 if index else stride, index > 0)
+
+
+def trunk(graph: Graph, view: str, weights: dict[str, Array], last: int) -> list[str]:
+    """The outputs of blocks 0 to `last` for an RGB view from 0 to 1."""
+
+    def conv(x: str, kernel: Array, bias: Array, stride: int = 1, linear: bool = False) -> str:
+        group, pad = len(kernel) if kernel.shape[1] == 1 else 1, kernel.shape[-1] // 2
+        x = graph.Conv(x, kernel, bias, strides=[stride] * 2, pads=[pad] * 4, group=group)
+        return x if linear else graph.Clip(x, np.float32(0), np.float32(6))
+
+    kernel, bias = folded(weights, *STEM)
+    # The mean cannot be folded in like the deviation: the padding must stay at the mean colour.
+    x = conv(graph.Sub(view, IMAGENET_MEAN), kernel / IMAGENET_STD, bias, 2)
+    outputs = []
+    for block in list(blocks())[: last + 1]:
+        y = conv(x, *folded(weights, *block.expand)) if block.expand else x
+        y = conv(y, *folded(weights, *block.depthwise), block.stride)
+        y = conv(y, *folded(weights, *block.project), linear=True)
+        outputs.append(x := graph.Add(x, y) if block.residual else y)
+    return outputs
+
+
+def recentre(cells: int, zoom: int = 2) -> Array:
+    """[cells * zoom, cells]: interpolates one axis of a map onto a grid that covers the view evenly.
+
+    Evenly padded stride-2 convolutions centre each cell on its first pixel, not its middle, which would
+    shift a heatmap up and left by half a cell.
+    """
+    positions = np.clip((np.arange(cells * zoom) + 0.5) / zoom - 0.1, 0, cells - 1)
+    return np.clip(1 - np.abs(positions[:, None] - np.arange(cells)), 0, 1).astype(np.float32)

@@ -1,0 +1,76 @@
+"""The recipes, and what a new one must provide."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from oddspot.errors import require
+from oddspot.folders import StrPath
+from oddspot.frames import Array
+from oddspot_export.errors import TrainingError
+from oddspot_export.network import Network
+from oddspot_export.preprocess.plan import Plan
+from oddspot_export.progress import Progress
+
+# Name: the class, and the framework that it needs (also the name of the extra).
+RECIPES: dict[str, tuple[str, str | None]] = {
+    "fast": ("fast.recipe.Fast", None),
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a recipe is told about a training run."""
+
+    seed: int
+    backbones: StrPath | None
+    progress: Progress
+    output: Path
+
+
+class Fitted(Protocol):
+    def measure(self, samples: Array) -> tuple[Array, Array]:
+        """Each sample's distance and map, [n] and [n, 1, rows, columns]."""
+
+    def network(self) -> Network: ...
+
+    def checkpoint(self) -> tuple[str, bytes]:
+        """The network in its framework's own format: a suffix and the file."""
+
+
+class Recipe(Protocol):
+    """Built as `Recipe(job, **options)`. Preprocessing, calibration, checking and writing are done for it."""
+
+    folds: int
+    """Fits whose held-out frames calibrate a last fit on all. With 1, the only fit is the one that ships."""
+    capacity: int
+    """The most samples that one fit is given."""
+    augment_to: int
+    """With fewer samples than this, shifted copies are added."""
+    origin: str
+    licence: str
+
+    @property
+    def settings(self) -> dict[str, Any]: ...
+
+    def view_size(self, height: int, width: int) -> tuple[int, int]:
+        """The network's input for a window of this size."""
+
+    def embedder(self, plan: Plan) -> Callable[[Array], Array]:
+        """The frozen step from a view, [1, 3, h, w], to a sample. It runs once a view, on many threads."""
+
+    def fit(self, samples: Array, groups: Array) -> Fitted:
+        """Learn from good samples. Those of one frame share a number in `groups`, which is sorted."""
+
+
+def recipe_class(name: str) -> Callable[..., Recipe]:
+    if name not in RECIPES:
+        raise TrainingError(f"unknown recipe {name!r}: choose from {', '.join(RECIPES)}")
+    location, framework = RECIPES[name]
+    if framework:
+        require(framework, framework)
+    module, _, attribute = location.rpartition(".")
+    found: Callable[..., Recipe] = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
+    return found
