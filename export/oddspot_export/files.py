@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from oddspot.errors import OddspotError, brief
@@ -49,3 +49,9 @@ def check_output(path: StrPath, *suffixes: str) -> Path:
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise OddspotError(f"cannot write {path}: {folder} is not a writable folder")
     return path
+
+
+def check_not_input(output: Path, inputs: Iterable[StrPath]) -> None:
+    """Refuse to replace a file that the work reads."""
+    if output.exists() and any(os.path.exists(path) and output.samefile(path) for path in inputs):
+        raise OddspotError(f"cannot write {output}: it is also an input; choose another name")

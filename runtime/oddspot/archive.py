@@ -2,9 +2,9 @@
 
 import copy
 import os
-import threading
+import queue
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -17,32 +17,40 @@ from oddspot.result import Result
 T = TypeVar("T")
 U = TypeVar("U")
 
+FILES_PER_COPY = 50  # compiling a model for OpenVINO takes about as long as scoring this many
+
 
 def score_files(
     detector: Detector, paths: StrPath | Iterable[StrPath], workers: int | None = None
 ) -> Iterator[tuple[Path, Result | FrameError]]:
     """Each image in `paths` (files and folders) with its result, or the error that it gave, in order."""
-    files = find_images(paths)
+    return map_files(detector, find_images(paths), lambda path, result: (path, result), workers)
+
+
+def map_files(
+    detector: Detector, files: Sequence[Path], use: Callable[[Path, Result | FrameError], T], workers: int | None = None
+) -> Iterator[T]:
+    """What `use` makes of each file's result or error, in order. It runs on the scoring threads."""
     workers = workers or max(1, cores() // detector.threads)
-    own = threading.local()
-    spare = deque([detector])
+    # One OpenVINO model runs one frame at a time, so each further worker compiles its own.
+    copies = detector.engine == "openvino" and len(files) >= FILES_PER_COPY * workers
+    idle: queue.SimpleQueue[Detector] = queue.SimpleQueue()
+    idle.put(detector)
 
-    def score(path: Path) -> tuple[Path, Result | FrameError]:
-        if not hasattr(own, "detector"):
-            # One OpenVINO model runs one frame at a time, so each further worker compiles its own.
-            own.detector = detector if detector.engine != "openvino" or _take(spare) else copy.copy(detector)
-        return path, try_score(own.detector, path)
+    def score(path: Path) -> T:
+        try:
+            own = idle.get_nowait()
+        except queue.Empty:
+            own = copy.copy(detector) if copies else detector
+        result: Result | FrameError
+        try:
+            result = own.score(path)
+        except FrameError as error:
+            result = FrameError(str(error))  # without the traceback, which holds on to the pixels
+        idle.put(own)
+        return use(path, result)
 
-    # A copy costs as much as a hundred frames.
-    return parallel_map(score, files, 1 if detector.engine == "openvino" and len(files) < 100 else workers)
-
-
-def try_score(detector: Detector, path: Path) -> Result | FrameError:
-    """A file's result, or its error in place of one."""
-    try:
-        return detector.score(path)
-    except FrameError as error:
-        return FrameError(str(error))  # without the traceback, which holds on to the pixels
+    return parallel_map(score, files, workers)
 
 
 def cores() -> int:
@@ -64,10 +72,3 @@ def parallel_map(function: Callable[[T], U], items: Iterable[T], workers: int | 
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _take(spare: deque[Detector]) -> Detector | None:
-    try:
-        return spare.pop()
-    except IndexError:
-        return None

@@ -47,6 +47,7 @@ class Detector:
     def __init__(
         self, file: ModelFile, engine: str | None = None, threads: int = 1, threshold: float | None = None
     ) -> None:
+        self.name = file.name
         self.info = ModelInfo.of(file)
         self.engine = installed_engines(file)[0] if engine is None else engine
         self.threads = threads

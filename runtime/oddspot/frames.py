@@ -62,6 +62,8 @@ def decode(frame: Frame, channel_order: ChannelOrder = "rgb") -> Array:
             return _from_pillow(frame)
         source = frame if isinstance(frame, str | os.PathLike) else io.BytesIO(frame)
         with Image.open(source, formats=FORMATS) as image:
+            if image.format != "MPO" and getattr(image, "is_animated", False):  # an MPO's others are thumbnails
+                raise FrameError("it holds several frames, and only the first would be inspected: save one to a file")
             return _from_pillow(image)
     except UnidentifiedImageError as error:
         raise FrameError(f"cannot read {name}: not a PNG, JPEG, BMP, TIFF, WebP or PGM/PPM image") from error

@@ -1,7 +1,7 @@
 """Good images in, one checked model file out: the path that every recipe takes."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,8 @@ from oddspot_export.preprocess.survey import spread_over, survey
 from oddspot_export.progress import Progress, silent
 from oddspot_export.writer import GATE_VIEWS, write_detector
 from oddspot_zoo.holdout import fit_blind, measure
-from oddspot_zoo.recipes import Job, Recipe, recipe_class
+from oddspot_zoo.recipe_table import RECIPES, find
+from oddspot_zoo.recipes import Job, Recipe
 from oddspot_zoo.samples import Example, copies_for, read_examples
 
 MAX_VIEWS_HELD = 10_000  # keeps training under 2 GB however many images there are
@@ -108,7 +109,9 @@ def train(
 def start_recipe(name: str, job: Job, options: dict[str, Any]) -> Recipe:
     if not 0 <= job.seed < 2**32:
         raise TrainingError(f"a seed runs from 0 to {2**32 - 1}, not {job.seed}")
-    create = recipe_class(name)
+    if name not in RECIPES:
+        raise TrainingError(f"unknown recipe {name!r}: choose from {', '.join(RECIPES)}")
+    create: Callable[..., Recipe] = find(*RECIPES[name])
     known = list(inspect.signature(create).parameters)[1:]
     if unknown := sorted(set(options) - set(known)):
         raise TrainingError(f"the {name} recipe has no option {unknown[0]!r}; it has: {', '.join(known) or 'none'}")

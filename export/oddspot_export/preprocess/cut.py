@@ -1,6 +1,5 @@
 """The graph from a frame to its views: [windows, 3, height, width] float, nominally 0 to 1."""
 
-import math
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -95,10 +94,7 @@ def _warp(graph: Graph, image: str, plan: Plan, located: Located | None) -> str:
     across = boxes[:, 0] + boxes[:, 2] * (np.arange(width)[:, None] + 0.5) / width  # [windows, 1, width, 1]
     down = boxes[:, 1] + boxes[:, 3] * (np.arange(height)[:, None, None] + 0.5) / height  # [windows, height, 1, 1]
     if plan.ring:
-        # Clockwise from three o'clock, the outer edge on top.
-        angles = across * 2 * math.pi / plan.canvas[1]
-        radii = plan.ring.outer - down * (plan.ring.outer - plan.ring.inner) / plan.canvas[0]
-        points = graph.Add(graph.Mul(radii, np.concatenate([np.cos(angles), np.sin(angles)], -1)), np.float32(plan.ring[:2]))
+        points = graph.tensor(plan.ring.place(across / plan.canvas[1], down / plan.canvas[0]))
     elif located and plan.pose:
         along = graph.Mul(across + plan.pose.box.x, graph.Gather(located.axes, 0))
         sideways = graph.Mul(down + plan.pose.box.y, graph.Gather(located.axes, 1))

@@ -4,7 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from oddspot.folders import StrPath
+from oddspot.frames import Array
 from oddspot.metadata import Box, Region
 from oddspot_export.errors import LayoutError
 
@@ -20,6 +23,12 @@ class Ring(NamedTuple):
     y: float
     inner: float
     outer: float
+
+    def place(self, around: Array, inward: Array) -> Array:
+        """[..., 2]: x and y for shares, each [..., 1], of a turn clockwise from three o'clock and of the way in."""
+        angles = 2 * math.pi * around
+        radii = self.outer - inward * (self.outer - self.inner)
+        return np.asarray(radii * np.concatenate([np.cos(angles), np.sin(angles)], -1) + [self.x, self.y])
 
 
 @dataclass(frozen=True)

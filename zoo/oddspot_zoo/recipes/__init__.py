@@ -1,23 +1,16 @@
-"""The recipes, and what a new one must provide."""
+"""What a recipe must provide. Each has a folder here and a line in `recipe_table.py`."""
 
-import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from oddspot.errors import require
 from oddspot.folders import StrPath
 from oddspot.frames import Array
-from oddspot_export.errors import TrainingError
 from oddspot_export.network import Network
 from oddspot_export.preprocess.plan import Plan
 from oddspot_export.progress import Progress
 
-# Name: the class, and the framework that it needs (also the name of the extra).
-RECIPES: dict[str, tuple[str, str | None]] = {
-    "fast": ("fast.recipe.Fast", None),
-}
 
 
 @dataclass(frozen=True)
@@ -63,14 +56,3 @@ class Recipe(Protocol):
 
     def fit(self, samples: Array, groups: Array) -> Fitted:
         """Learn from good samples. Those of one frame share a number in `groups`, which is sorted."""
-
-
-def recipe_class(name: str) -> Callable[..., Recipe]:
-    if name not in RECIPES:
-        raise TrainingError(f"unknown recipe {name!r}: choose from {', '.join(RECIPES)}")
-    location, framework = RECIPES[name]
-    if framework:
-        require(framework, framework)
-    module, _, attribute = location.rpartition(".")
-    found: Callable[..., Recipe] = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
-    return found

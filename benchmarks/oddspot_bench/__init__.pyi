@@ -1,0 +1,9 @@
+from .cluster import score_on_cluster as score_on_cluster
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
+from .demonstration import demo as demo
+from .evaluation import Evaluation as Evaluation
+from .evaluation import evaluate as evaluate
+from .latency import Profile as Profile
+from .latency import profile as profile
+from .report import write_report as write_report

@@ -1,0 +1,12 @@
+from .catalogue import Entry as Entry
+from .catalogue import ZooError as ZooError
+from .catalogue import list_entries as list_entries
+from .downloads import DownloadError as DownloadError
+from .previews import preview as preview
+from .publishing import publish as publish
+from .pulling import load as load
+from .pulling import pull as pull
+from .pulling import resolve as resolve
+from .recipe_table import distil as distil
+from .training import Trained as Trained
+from .training import train as train
