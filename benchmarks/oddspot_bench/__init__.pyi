@@ -7,3 +7,4 @@ from .evaluation import evaluate as evaluate
 from .latency import Profile as Profile
 from .latency import profile as profile
 from .report import write_report as write_report
+from .overlays import with_overlays as with_overlays

@@ -10,8 +10,13 @@ from oddspot_export.assemble import Blueprint
 from oddspot_export.containers import save, seal
 
 
-def set_threshold(path: StrPath, value: float | None = None, *, false_reject_rate: float | None = None) -> ModelInfo:
-    """Store `value`, or the threshold that the stored held-out scores give for `false_reject_rate`."""
+def set_threshold(
+    path: StrPath, value: float | None = None, *, false_reject_rate: float | None = None
+) -> tuple[ModelInfo, list[str]]:
+    """Store `value`, or the threshold that the stored held-out scores give for `false_reject_rate`.
+
+    Returns the new metadata, and a caveat if there were too few images to promise that rate.
+    """
     file = ModelFile.read(path)
     info = ModelInfo.of(file)
     calibration = Blueprint.from_info(info).calibration
@@ -23,4 +28,4 @@ def set_threshold(path: StrPath, value: float | None = None, *, false_reject_rat
         raise OddspotError("give either a threshold or a false-reject rate")
     info = replace(info, threshold=calibration.threshold, calibration=info.calibration | calibration.to_json())
     save(seal(file, info))
-    return info
+    return info, calibration.caveats()

@@ -10,6 +10,7 @@ from oddspot.errors import FrameError, brief
 StrPath: TypeAlias = str | os.PathLike[str]
 
 SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm"})
+OVERLAY_ENDING = ".overlay.png"  # oddspot's own pictures, which must never be learnt from or scored
 # What Windows, macOS and Synology drives leave behind; names that start with a dot are skipped too.
 _LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
 
@@ -34,7 +35,7 @@ def _walk(folder: Path, parents: frozenset[Path]) -> Iterator[Path]:
     except OSError as error:
         raise FrameError(f"cannot list {folder}: {brief(error)}") from error
     for entry in entries:
-        if entry.name.startswith(".") or entry.name in _LITTER:
+        if entry.name.startswith(".") or entry.name in _LITTER or entry.name.endswith(OVERLAY_ENDING):
             continue
         path = folder / entry.name
         if entry.is_dir():

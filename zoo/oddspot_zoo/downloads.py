@@ -2,16 +2,21 @@
 
 import hashlib
 import os
+import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import platformdirs
 
 from oddspot.errors import OddspotError, brief
 from oddspot_export.progress import Progress, silent
 
+T = TypeVar("T")
+
 TIMEOUT_S = 30.0
+SHORT_TIMEOUT_S = 3.0  # where a cached copy can stand in, a line should not wait long
 ATTEMPTS = 3
 RETRY_PAUSE_S = 1.0
 
@@ -27,8 +32,7 @@ def cache_dir() -> Path:
 
 def hub_url(repository: str, file: str) -> str:
     """A file's address on Hugging Face, or on the mirror that `HF_ENDPOINT` names."""
-    endpoint = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
-    return f"{endpoint}/{repository}/resolve/main/{file}"
+    return f"{_hub()}/{repository}/resolve/main/{file}"
 
 
 def sha256_of(path: Path) -> str | None:
@@ -40,41 +44,60 @@ def sha256_of(path: Path) -> str | None:
         return None
 
 
-def fetch(url: str, target: Path, sha256: str, size: int, progress: Progress = silent) -> Path:
-    """`target`, downloaded first unless it is there with the right checksum."""
+def fetch(origin: str | Path, target: Path, sha256: str, size: int, progress: Progress = silent) -> Path:
+    """`target`, first fetched from a URL or copied from a file unless it is there with the right checksum."""
     if sha256_of(target) == sha256:
         return target
     import pooch  # slow to import, and a cache hit does without it
 
     def download(url: str, output: str, _: Any, check_only: bool = False) -> None:
+        if isinstance(origin, Path):
+            shutil.copyfile(origin, output)
+            return
         with open(output, "wb") as stream:
             read_url(url, stream, size, lambda _, done, total: progress(f"Fetching {target.name}", done, total))
 
+    def attempt() -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # pooch downloads to a file of its own, checks it and only then moves it into place.
+        pooch.retrieve(str(origin), f"sha256:{sha256}", target.name, target.parent, downloader=download)
+
     pooch.get_logger().setLevel("WARNING")
-    for attempt in range(ATTEMPTS):
-        time.sleep(attempt * RETRY_PAUSE_S)
+    try:
+        retrying(attempt)
+    except (OSError, ValueError) as error:
+        cause = "it has the wrong SHA-256" if "SHA256" in str(error) else brief(error, 160)
+        raise DownloadError(
+            f"cannot fetch {origin} ({cause}). To work offline, get it on another machine and copy it to {target}"
+        ) from error
+    return target
+
+
+def retrying(attempt: Callable[[], T]) -> T:
+    """Try again after a network failure or a wrong checksum."""
+    for number in range(1, ATTEMPTS):
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            # pooch downloads to a file of its own, checks it and only then moves it into place.
-            pooch.retrieve(url, f"sha256:{sha256}", target.name, target.parent, downloader=download)
-        except (OSError, ValueError) as error:  # a network failure; a wrong checksum
-            cause = error
-        else:
-            return target
-    raise DownloadError(
-        f"cannot fetch {url} ({brief(cause, 160)}). "
-        f"To work offline, download it on another machine and copy it to {target}"
-    ) from cause
+            return attempt()
+        except (OSError, ValueError):
+            time.sleep(number * RETRY_PAUSE_S)
+    return attempt()
 
 
-def read_url(url: str, stream: IO[bytes], limit: int, progress: Progress = silent) -> None:
+def read_url(url: str, stream: IO[bytes], limit: int, progress: Progress = silent, patient: bool = True) -> None:
     """Copy a response into `stream`, giving up on a stalled server or past `limit` bytes."""
     import requests
 
-    with requests.get(url, stream=True, timeout=TIMEOUT_S) as response:
+    # For private repositories. It goes to the hub alone, and requests drops it on a redirect elsewhere.
+    token = os.environ.get("HF_TOKEN") if url.startswith(f"{_hub()}/") else None
+    headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
+    with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_S if patient else SHORT_TIMEOUT_S) as response:
         response.raise_for_status()
         for chunk in response.iter_content(1 << 18):
             stream.write(chunk)
             if stream.tell() > limit:
                 raise OSError(f"the server sent more than the expected {limit} bytes")
             progress("Fetching", stream.tell(), limit)
+
+
+def _hub() -> str:
+    return os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")

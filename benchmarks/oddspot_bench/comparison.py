@@ -1,0 +1,52 @@
+"""Several models on one test folder: accuracy, latency and size side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from oddspot.folders import StrPath
+from oddspot.modelfile import ModelFile
+from oddspot_bench.charts import Point, accuracy_against_latency
+from oddspot_bench.evaluation import Evaluation, evaluate
+from oddspot_bench.latency import profile
+from oddspot_export.files import check_output
+from oddspot_export.progress import Progress, silent, track
+from oddspot_zoo.pulling import resolve
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One model's row."""
+
+    model: str
+    evaluation: Evaluation
+    latency_ms: dict[str, float]
+    """The median on each engine."""
+    size: int
+
+
+def compare(
+    models: Sequence[StrPath],
+    folder: StrPath,
+    plot: StrPath | None = None,
+    *,
+    threads: int = 1,
+    progress: Progress = silent,
+) -> list[Comparison]:
+    """Evaluate and time each model file or zoo name. `plot` is a `.png` or `.svg` to draw."""
+    plot = None if plot is None else check_output(plot, ".png", ".svg")
+    files = [ModelFile.read(resolve(model)) for model in models]  # a wrong name fails before the long work
+    rows = [
+        Comparison(
+            str(model),
+            evaluate(file.name, folder, pixels=False),
+            {timing.engine: timing.p50_ms for timing in profile(file.name, threads=threads)},
+            file.size,
+        )
+        for model, file in track(zip(models, files, strict=True), "Comparing", len(files), progress)
+    ]
+    if plot is not None:
+        points = [
+            Point(f"{row.model}, {row.size / 1e6:.1f} MB", row.evaluation.auroc, row.latency_ms) for row in rows
+        ]
+        accuracy_against_latency(points, f"On {folder}", plot)
+    return rows

@@ -1,0 +1,3 @@
+from oddspot_cli.main import main
+
+main(prog_name="oddspot")
