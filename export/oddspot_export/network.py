@@ -8,6 +8,7 @@ import onnx
 
 from oddspot.frames import Array
 from oddspot_export.graph import start
+from oddspot_export.sources import Source
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,16 @@ class Network:
             return distance, cells
 
         return cls(model, run, "the bare network")
+
+    @classmethod
+    def from_source(cls, source: Source) -> "Network":
+        """A framework's model that takes a view and gives the distance, then the map."""
+
+        def run(view: Array) -> tuple[Array, Array]:
+            distance, cells = source.run(view)
+            return distance, cells
+
+        return cls(source.model, run, source.framework)
 
     def measure(self, views: Array) -> tuple[float, float]:
         """A frame's distance and peak: the highest over its views."""

@@ -21,6 +21,7 @@ from oddspot_export.errors import ExportError
 from oddspot_export.network import Network
 from oddspot_export.parity import TOLERANCE, Difference, enforce, exercise, largest
 from oddspot_export.preprocess.cut import Cutter
+from oddspot_export.preprocess.survey import spread_over
 
 GATE_VIEWS = 4  # good ones; each also gets a blemished copy
 
@@ -57,11 +58,12 @@ def results_by_engine(file: ModelFile, frames: Sequence[Array]) -> dict[str, lis
     return results
 
 
-def write_detector(blueprint: Blueprint, network: Network, path: Path, good: Sequence[Array] = ()) -> Written:
-    """Assemble, check on `good` frames (the probe if there are none) and their blemished copies, and write."""
+def write_detector(blueprint: Blueprint, network: Network, path: Path, good: Sequence[Path] = ()) -> Written:
+    """Assemble, check on some `good` images (the probe if there are none) and their blemished copies, and write."""
     plan, calibration = blueprint.plan, blueprint.calibration
-    frames = list(exercise(list(good or [probe(plan.frame)] * GATE_VIEWS)[: max(1, GATE_VIEWS // len(plan.windows))]))
-    cutter = Cutter(plan)
+    cutter, count = Cutter(plan), max(1, GATE_VIEWS // len(plan.windows))
+    sound = [cutter.frame(good[index]) for index in spread_over(len(good), count)] or [probe(plan.frame)] * count
+    frames = list(exercise(sound))
     scores, maps = [], []
     for tensors in map(cutter, frames):
         distances, cells = zip(*(network.run(view[None]) for view in tensors["views"]), strict=True)

@@ -12,8 +12,6 @@ from oddspot.frames import Array
 from oddspot_export.progress import Progress, silent
 from oddspot_zoo.downloads import DownloadError, cache_dir, fetch, hub_url, sha256_of
 
-IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32).reshape(1, 3, 1, 1)
-IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32).reshape(1, 3, 1, 1)
 
 
 @dataclass(frozen=True)

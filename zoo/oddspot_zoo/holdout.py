@@ -8,9 +8,10 @@ import numpy as np
 from oddspot.frames import Array
 from oddspot_export.calibration import MIN_IMAGES, odd_ones
 from oddspot_export.progress import Progress, track
-from oddspot_zoo.recipes import Fitted, Recipe
+from oddspot_zoo.recipes import Fitted, Recipe, Samples
 from oddspot_zoo.samples import Example
 
+RUN = 5
 HELD_SHARE = 5  # a recipe with one fit holds out one frame in this many
 
 
@@ -61,8 +62,7 @@ def _cross_validate(recipe: Recipe, examples: list[Example], rng: np.random.Gene
 
 
 def _fit_once(recipe: Recipe, examples: list[Example], rng: np.random.Generator) -> Outcome:
-    # Several short runs, so that the held-out frames come from all through the shift.
-    held = _folds(examples, 5 * HELD_SHARE, rng) % HELD_SHARE == HELD_SHARE // 2
+    held = _folds(examples, HELD_SHARE, rng) == 0
     if held.sum() < 2:
         held[[0, -1]] = True
     fitted = _fit(recipe, _pick(examples, ~held), rng)
@@ -74,21 +74,31 @@ def _fit_once(recipe: Recipe, examples: list[Example], rng: np.random.Generator)
     return Outcome(fitted, measured[calibrating], _pick(examples, normal), named)
 
 
+def runs(frames: Array, folds: int) -> Array:
+    """A fold for each of these frame numbers, dealt out in short runs.
+
+    Shots of one part follow each other and must not vouch for each other; but each fold must come from all through
+    the shift, or it would measure a drift that the last fit has seen.
+    """
+    total = int(frames.max()) + 1
+    return np.asarray(frames * min(total, folds * max(1, total // (RUN * folds))) // total % folds)
+
+
 def _folds(examples: Sequence[Example], count: int, rng: np.random.Generator) -> Array:
-    """Runs of neighbours in name order: shots of one part follow each other, and must not vouch for each other."""
+    """Identical frames share a fold."""
     first: dict[bytes, int] = {}
     numbers = np.array([first.setdefault(example.digest, len(first)) for example in examples])
     if len(first) < MIN_IMAGES:  # too few different frames to keep copies together
         numbers = np.arange(len(examples))
     total = int(numbers.max()) + 1
-    return np.asarray((numbers + rng.integers(total)) % total * min(count, total) // total)
+    return runs((numbers + rng.integers(total)) % total, count)
 
 
 def _fit(recipe: Recipe, examples: Sequence[Example], rng: np.random.Generator) -> Fitted:
     each = len(examples[0].samples)
     chosen = np.sort(rng.permutation(each * len(examples))[: recipe.capacity])
     samples = np.stack([examples[index // each].samples[index % each] for index in chosen])
-    return recipe.fit(samples, chosen // each)
+    return recipe.fit(Samples(samples, chosen // each, np.concatenate([example.changes for example in examples])))
 
 
 def _pick(examples: Sequence[Example], chosen: Array) -> list[Example]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from oddspot.frames import Array
 from oddspot_export.graph import Graph
-from oddspot_zoo.backbones import IMAGENET_MEAN, IMAGENET_STD, folded
+from oddspot_export.preprocess.tone import IMAGENET_MEAN, IMAGENET_STD
+from oddspot_zoo.backbones import folded
 
 _STAGES = ((1, 1), (2, 2), (3, 2), (4, 2), (3, 1), (3, 2))  # blocks, and the first one's stride
 
@@ -58,8 +59,7 @@ def trunk(graph: Graph, view: str, weights: dict[str, Array], last: int) -> list
 def recentre(cells: int, zoom: int = 2) -> Array:
     """[cells * zoom, cells]: interpolates one axis of a map onto a grid that covers the view evenly.
 
-    Evenly padded stride-2 convolutions centre each cell on its first pixel, not its middle, which would
-    shift a heatmap up and left by half a cell.
+    With evenly padded stride-2 convolutions, a cell responds most near its first quarter, not its middle.
     """
-    positions = np.clip((np.arange(cells * zoom) + 0.5) / zoom - 0.1, 0, cells - 1)
+    positions = np.clip((np.arange(cells * zoom) + 0.5) / zoom - 0.25, 0, cells - 1)
     return np.clip(1 - np.abs(positions[:, None] - np.arange(cells)), 0, 1).astype(np.float32)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import oddspot
-from oddspot.detector import pixels_for
 from oddspot.folders import StrPath, find_images
 from oddspot_export.assemble import Blueprint
 from oddspot_export.calibration import FALSE_REJECT_RATE, MIN_IMAGES, Calibration, images_needed
@@ -23,7 +22,7 @@ from oddspot_export.preprocess.layout import Layout
 from oddspot_export.preprocess.plan import Plan
 from oddspot_export.preprocess.survey import spread_over, survey
 from oddspot_export.progress import Progress, silent
-from oddspot_export.writer import GATE_VIEWS, write_detector
+from oddspot_export.writer import write_detector
 from oddspot_zoo.holdout import fit_blind, measure
 from oddspot_zoo.recipe_table import RECIPES, find
 from oddspot_zoo.recipes import Job, Recipe
@@ -68,7 +67,8 @@ def train(
     output = check_output(output, *SUFFIXES)
     images_needed(false_reject_rate)
     paths, notes = good_images(good, defective)
-    learner = start_recipe(recipe, Job(seed, backbones, progress, output), options)
+    job = Job(seed, backbones, progress, output)
+    learner = start_recipe(recipe, job, options)
     plan = survey(paths, layout or Layout(), learner.view_size)
     kept = spread_over(len(paths), max(MIN_IMAGES, MAX_VIEWS_HELD // len(plan.windows)))
     if len(kept) < len(paths):
@@ -77,7 +77,7 @@ def train(
 
     cutter, embed = Cutter(plan), learner.embedder(plan)
     copies = copies_for(len(paths) * len(plan.windows), learner.augment_to)
-    examples = read_examples(paths, cutter, embed, progress, "Reading good images", copies, seed)
+    examples = read_examples(paths, cutter, embed, progress, "Reading good images", copies, learner.blemishes, seed)
     bad = read_examples(find_images(defective), cutter, embed, progress, "Reading defects") if defective else []
     outcome = fit_blind(learner, examples, seed, progress)
 
@@ -99,9 +99,9 @@ def train(
     if checkpoint is not None:
         save_checkpoint(checkpoint, blueprint, *outcome.fitted.checkpoint())
     progress("Checking on each engine", 0, 1)
-    frames = [pixels_for(plan.frame, outcome.good[i].path)[0] for i in spread_over(len(outcome.good), GATE_VIEWS)]
-    written = write_detector(blueprint, outcome.fitted.network(), output, frames)
+    written = write_detector(blueprint, outcome.fitted.network(), output, [example.path for example in outcome.good])
     progress("Checking on each engine", 1, 1)
+    job.scratch.unlink(missing_ok=True)
     odd = tuple((example.path, float(calibration.score(distance))) for example, distance in outcome.odd)
     return Trained(output, blueprint.to_info(), len(outcome.good), odd, tuple(notes), written.parity)
 

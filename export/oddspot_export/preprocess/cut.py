@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 
+from oddspot.detector import pixels_for
 from oddspot.frames import Array
 from oddspot.metadata import Box
 from oddspot_export.graph import FLOAT, Graph, start
@@ -67,6 +69,12 @@ class Cutter:
 
     def __call__(self, pixels: Array) -> dict[str, Array]:
         return self._engine.run({"image": pixels[None]})
+
+    def frame(self, path: Path) -> Array:
+        return pixels_for(self.plan.frame, path)[0]
+
+    def read(self, path: Path) -> dict[str, Array]:
+        return self(self.frame(path))
 
 
 def _strip(graph: Graph, image: str, plan: Plan, boxes: list[Box], size: tuple[int, int]) -> str:

@@ -7,6 +7,8 @@ import numpy as np
 from oddspot_export.graph import Graph
 from oddspot_export.preprocess.plan import Plan
 
+IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32).reshape(1, 3, 1, 1)
+IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32).reshape(1, 3, 1, 1)
 NEIGHBOURHOOD = 5.0  # standard deviation of the Gaussian that a pixel is compared with, in the view's pixels
 STEP = 0.01  # how much darker or brighter than that counts
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from oddspot.folders import StrPath
 from oddspot.frames import Array
+from oddspot_export.errors import TrainingError
 from oddspot_export.network import Network
 from oddspot_export.preprocess.plan import Plan
 from oddspot_export.progress import Progress
@@ -21,6 +22,22 @@ class Job:
     backbones: StrPath | None
     progress: Progress
     output: Path
+
+    @property
+    def scratch(self) -> Path:
+        """Where a long fit may keep its state, to resume from. It is removed once the model is written."""
+        return self.output.with_name(f".{self.output.name}.resume")
+
+
+@dataclass(frozen=True)
+class Samples:
+    """What one fit learns from, as the recipe's embedder gave it."""
+
+    good: Array
+    frames: Array
+    """A number for each of `good`, sorted, and shared by the samples of one frame."""
+    changes: Array
+    """What drawn blemishes added to some samples of the same frames."""
 
 
 class Fitted(Protocol):
@@ -42,11 +59,11 @@ class Recipe(Protocol):
     """The most samples that one fit is given."""
     augment_to: int
     """With fewer samples than this, shifted copies are added."""
+    blemishes: int
+    """About how many blemishes to draw on good views, for `Samples.changes`."""
     origin: str
     licence: str
-
-    @property
-    def settings(self) -> dict[str, Any]: ...
+    settings: dict[str, Any]
 
     def view_size(self, height: int, width: int) -> tuple[int, int]:
         """The network's input for a window of this size."""
@@ -54,5 +71,10 @@ class Recipe(Protocol):
     def embedder(self, plan: Plan) -> Callable[[Array], Array]:
         """The frozen step from a view, [1, 3, h, w], to a sample. It runs once a view, on many threads."""
 
-    def fit(self, samples: Array, groups: Array) -> Fitted:
-        """Learn from good samples. Those of one frame share a number in `groups`, which is sorted."""
+    def fit(self, samples: Samples) -> Fitted: ...
+
+
+def check_side(side: int) -> int:
+    if not 64 <= side <= 512:
+        raise TrainingError(f"side runs from 64 to 512 pixels, not {side}")
+    return side

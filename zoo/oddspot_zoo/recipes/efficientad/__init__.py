@@ -1,0 +1,1 @@
+"""EfficientAD (Batzner, Heckler and König), with or without attenuation decomposition, in PyTorch."""

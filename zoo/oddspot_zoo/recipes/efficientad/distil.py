@@ -13,7 +13,8 @@ from oddspot.folders import StrPath, find_images
 from oddspot.frames import FrameSpec, conform, decode
 from oddspot_export.files import check_output, write_whole
 from oddspot_export.progress import Progress, silent, track
-from oddspot_zoo.backbones import IMAGENET_MEAN, IMAGENET_STD, WIDE_RESNET_50, folded
+from oddspot_export.preprocess.tone import IMAGENET_MEAN, IMAGENET_STD
+from oddspot_zoo.backbones import WIDE_RESNET_50, folded
 from oddspot_zoo.recipes.efficientad.pdn import SIZES, pdn
 
 SIDE = 192  # the ResNet's input; the PDN sees half of that, as published, so that their grids match

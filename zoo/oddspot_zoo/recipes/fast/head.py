@@ -2,10 +2,10 @@
 
 With x a view's features as [channels, cells]:
 
-    y = W x - M                      whitened channels, less each cell's mean
-    r = y - B' B y                   less the leading principal components of whole maps (pose, lighting)
-    e = mean over channels of (V r)^2    V whitens the residuals of held-out frames
-    distance = std(max over cells of z(log e)) + std(log mean e) / 2
+    y = W x - M                          whitened channels, less each cell's mean
+    r = y - B' B y                       less the leading principal components of whole maps (pose, lighting)
+    e = mean over channels of (V r)^2    V whitens held-out residuals, then favours what drawn blemishes change
+    distance = std(max over cells of z(log e)) + 0.3 std(log mean e)
 
 z standardises each cell by its own held-out history, and std each term over held-out frames.
 """
@@ -16,15 +16,17 @@ import numpy as np
 
 from oddspot.frames import Array
 from oddspot_export.graph import Graph
-from oddspot_zoo.mobilenet import recentre
+from oddspot_zoo.holdout import runs
 
 COMPONENTS = 32
-# Pose shows in the strongest channels. Leaving the rest out of the PCA costs no accuracy and most of its time.
-LEADING = 64
+# Pose shows in the strongest channels. Leaving the rest out of the PCA costs no accuracy and half of its time.
+LEADING = 96
 INNER_FOLDS = 5
-MEAN_WEIGHT = 0.5
+MEAN_WEIGHT = 0.3
 PRIOR_FRAMES = 5
-FLOOR = 0.02  # added to e, which is about 1 on good frames: keeps the logarithm calm on frames seen in training
+FLOOR = 0.2  # added to e, which is about 1 on good frames: a speck of dust on a still background is no defect
+BLEMISH_SHARE = 0.15  # of the cells, those that the blemishes change most
+BLEMISH_STRENGTH = 0.3
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,12 @@ class Head:
     cell_gain: Array
     cell_offset: Array
     mean_gain: float
-    grid: tuple[int, int]
 
     @classmethod
-    def fit(cls, features: Array, groups: Array) -> "Head":
-        """From [n, channels, rows, columns] features."""
-        count, channels, rows, columns = features.shape
-        x = features.reshape(count, channels, -1)
-        whiten = _whitener(x - x.mean((0, 2), keepdims=True))
+    def fit(cls, x: Array, groups: Array, changes: Array) -> "Head":
+        """From [n, channels, cells] features, and what drawn blemishes added to some of them."""
+        count, channels, _ = x.shape
+        whiten = whitener(x - x.mean((0, 2), keepdims=True))
         y = whiten @ x
         mean = y.mean(0)
         y -= mean
@@ -51,64 +51,82 @@ class Head:
         gram = (lead @ lead.T).astype(float)
 
         # Residuals of frames in the PCA are far smaller than new frames', so all that follows uses held-out ones.
-        fold = np.unique(groups, return_inverse=True)[1]
-        fold = fold * INNER_FOLDS // (fold.max() + 1)
+        frames = np.unique(groups, return_inverse=True)[1]
+        fold = runs(frames, INNER_FOLDS)
         explained = np.zeros((count, count), np.float32)
         for held in (fold == number for number in np.unique(fold)):
             explained[np.ix_(held, ~held)] = _explain(gram, held)
             y[held, LEADING:] += y[held, LEADING:].sum(0) / (~held).sum()  # about the others' mean
         y[:, :LEADING] = (lead - explained @ lead).reshape(count, LEADING, -1)
 
-        rewhiten = _whitener(y) / np.float32(np.sqrt(channels))
-        energy = _energy(rewhiten @ y)
-        logs = np.log(energy)
+        rewhiten = whitener(y)
+        rewhiten = _emphasis(rewhiten @ whiten @ changes) @ rewhiten / np.float32(np.sqrt(channels))
+        energies = energy(rewhiten @ y)
+        logs = np.log(energies)
         spread = np.maximum(logs.std(0), 0.1)
         # A spread from few frames is noisy, so it leans on the other cells'.
-        trust = np.float32(len(np.unique(groups)) / (len(np.unique(groups)) + PRIOR_FRAMES))
+        trust = np.float32((frames.max() + 1) / (frames.max() + 1 + PRIOR_FRAMES))
         spread = trust * spread + (1 - trust) * spread.mean()
-        peaks, levels = ((logs - logs.mean(0)) / spread).max(1), np.log(energy.mean(1))
+        peaks, levels = ((logs - logs.mean(0)) / spread).max(1), np.log(energies.mean(1))
         gain = 1 / (spread * max(float(peaks.std()), 0.2))
         mean_gain = MEAN_WEIGHT / max(float(levels.std()), 0.02)
         basis = _components(gram).T.astype(np.float32) @ lead
         # Centred, so that distances from different fits can be compared.
         offset = -logs.mean(0) * gain
         offset -= np.median((logs * gain + offset).max(1) + mean_gain * levels)
-        return cls(whiten, mean, basis, rewhiten, gain, offset, mean_gain, (rows, columns))
+        return cls(whiten, mean, basis, rewhiten, gain, offset, mean_gain)
 
-    def measure(self, features: Array) -> tuple[Array, Array]:
-        count = len(features)
-        y = self.whiten @ features.reshape(count, *self.mean.shape) - self.mean
-        y[:, :LEADING] -= (y[:, :LEADING].reshape(count, -1) @ self.basis.T @ self.basis).reshape(count, LEADING, -1)
-        energy = _energy(self.rewhiten @ y)
-        logs = np.log(energy)
-        distances = (logs * self.cell_gain + self.cell_offset).max(1) + self.mean_gain * np.log(energy.mean(1))
-        return distances, recentre(self.grid[0]) @ logs.reshape(count, 1, *self.grid) @ recentre(self.grid[1]).T
+    def measure(self, x: Array) -> tuple[Array, Array]:
+        """[n] distances, and log e as [n, cells]."""
+        y = self.whiten @ x - self.mean
+        y[:, :LEADING] -= (y[:, :LEADING].reshape(len(x), -1) @ self.basis.T @ self.basis).reshape(len(x), LEADING, -1)
+        energies = energy(self.rewhiten @ y)
+        logs = np.log(energies)
+        return (logs * self.cell_gain + self.cell_offset).max(1) + self.mean_gain * np.log(energies.mean(1)), logs
 
     def apply(self, graph: Graph, features: str) -> tuple[str, str]:
-        """`measure` for one view, as graph nodes."""
-        y = graph.Sub(graph.MatMul(self.whiten, graph.Reshape(features, self.mean.shape)), self.mean)
-        lead = graph.Reshape(graph.Slice(y, [0], [LEADING]), [1, -1])
-        lead = graph.Sub(lead, graph.MatMul(graph.MatMul(lead, self.basis.T), self.basis))
-        y = graph.Concat(graph.Reshape(lead, [LEADING, -1]), graph.Slice(y, [LEADING], [len(self.mean)]), axis=0)
-        residual = graph.MatMul(self.rewhiten, y)
-        energy = graph.Add(graph.ReduceSum(graph.Mul(residual, residual), [0], keepdims=0), FLOOR)
-        logs = graph.Log(energy)
+        """`measure` for one view, as graph nodes. The PCA's step is merged into the products on either side."""
+        x = graph.Reshape(features, self.mean.shape)
+        lead = graph.Sub(graph.MatMul(self.whiten[:LEADING], x), self.mean[:LEADING])
+        usual = graph.MatMul(graph.MatMul(graph.Reshape(lead, [1, -1]), self.basis.T), self.basis)
+        both = graph.Concat(x, graph.Reshape(usual, [LEADING, -1]), axis=0)
+        mix = np.concatenate([self.rewhiten @ self.whiten, -self.rewhiten[:, :LEADING]], 1)
+        energies = energy_nodes(graph, graph.Sub(graph.MatMul(mix, both), self.rewhiten @ self.mean))
+        logs = graph.Log(energies)
         peak = graph.ReduceMax(graph.Add(graph.Mul(logs, self.cell_gain), self.cell_offset))
-        level = graph.Mul(graph.Log(graph.ReduceMean(energy)), self.mean_gain)
-        cells = graph.MatMul(recentre(self.grid[0]), graph.Reshape(logs, [1, 1, *self.grid]))
-        return graph.Add(peak, level), graph.MatMul(cells, recentre(self.grid[1]).T)
+        return graph.Add(peak, graph.Mul(graph.Log(graph.ReduceMean(energies)), self.mean_gain)), logs
 
 
-def _energy(residuals: Array) -> Array:
+def energy(residuals: Array) -> Array:
     return np.asarray(np.einsum("ncp,ncp->np", residuals, residuals) + np.float32(FLOOR))
 
 
-def _whitener(x: Array) -> Array:
+def energy_nodes(graph: Graph, residual: str) -> str:
+    return graph.Add(graph.ReduceSum(graph.Mul(residual, residual), [0], keepdims=0), FLOOR)
+
+
+def whitener(x: Array) -> Array:
     """The matrix that gives [n, channels, cells] unit covariance, strongest direction first."""
     cells = x.transpose(1, 0, 2).reshape(x.shape[1], -1)
     variances, axes = np.linalg.eigh((cells @ cells.T).astype(float) / cells.shape[1])
     # The absolute floor serves identical images, which have no variance to go by.
     return np.ascontiguousarray((axes / np.sqrt(variances + 1e-3 * variances.mean() + 1e-4)).T[::-1], np.float32)
+
+
+def _emphasis(changes: Array) -> Array:
+    """Weighs each direction by s / (1 + s), where s is the blemishes' variance along it.
+
+    That is the likelihood ratio of a Gaussian defect in white noise: directions where defects do not show add
+    only noise to the distance.
+    """
+    cells = changes.transpose(0, 2, 1).reshape(-1, changes.shape[1])
+    sizes = np.square(cells).mean(1)
+    marked = sizes >= np.quantile(sizes, 1 - BLEMISH_SHARE)
+    cells = cells[marked] / np.sqrt(sizes[marked, None] + 0.3)  # or a few gross blemishes would decide
+    variances, axes = np.linalg.eigh((cells.T @ cells).astype(float) + 1e-3 * np.eye(cells.shape[1]))
+    strengths = BLEMISH_STRENGTH * np.maximum(variances, 0) / variances.mean()
+    weights = strengths / (1 + strengths)
+    return np.ascontiguousarray((axes * np.sqrt(weights / weights.mean())).T, np.float32)
 
 
 def _components(gram: Array) -> Array:

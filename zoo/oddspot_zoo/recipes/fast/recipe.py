@@ -1,78 +1,83 @@
 """The `fast` recipe."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import onnx
 
 from oddspot.frames import Array
-from oddspot_export.errors import TrainingError
 from oddspot_export.graph import Graph, start
 from oddspot_export.network import Network
 from oddspot_export.preprocess.plan import Plan, fit_area
 from oddspot_zoo.backbones import MOBILENET_V2
 from oddspot_zoo.mobilenet import trunk
-from oddspot_zoo.recipes import Job
+from oddspot_zoo.recipes import Job, Samples, check_side
 from oddspot_zoo.recipes.fast.head import COMPONENTS, Head
+from oddspot_zoo.recipes.fast.outline import Outline
 
-SIDE = 144
-FINE, COARSE = 5, (9, 12)  # the blocks read, at strides 8 and 16
-CHANNELS = 32 + 64 + 96
-STRIDE = 16
+SIDE = 160
+CHANNELS = {5: 32, 9: 64, 10: 96}  # the blocks read: the first at stride 8, the others at 16
+FINE, STRIDE = 5, 16
+NEIGHBOUR = 0.6  # each cell is averaged with its neighbours at this weight, so that small shifts matter less
 
 
 class Fast:
     folds = 5
     capacity = 400
     augment_to = 200
+    blemishes = 96
     origin = f"features from {MOBILENET_V2.repository}"
     licence = f"backbone: {MOBILENET_V2.licence}"
 
     def __init__(self, job: Job, side: int = SIDE) -> None:
-        if not 64 <= side <= 512:
-            raise TrainingError(f"side runs from 64 to 512 pixels, not {side}")
-        self.side = side
-        self.weights = MOBILENET_V2.weights(job.backbones, job.progress)
+        self.job, self.side = job, check_side(side)
+        self.settings: dict[str, Any] = {"side": side, "blocks": list(CHANNELS), "components": COMPONENTS}
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {"side": self.side, "blocks": [FINE, *COARSE], "components": COMPONENTS}
+    @cached_property
+    def weights(self) -> dict[str, Array]:
+        return MOBILENET_V2.weights(self.job.backbones, self.job.progress)
 
     def view_size(self, height: int, width: int) -> tuple[int, int]:
         return fit_area(height, width, self.side, STRIDE)
 
     def embedder(self, plan: Plan) -> Callable[[Array], Array]:
-        self.view = plan.view
+        self.view, self.grid = plan.view, (plan.view[0] // STRIDE, plan.view[1] // STRIDE)
         graph = Graph()
-        shape = [1, CHANNELS, *(side // STRIDE for side in plan.view)]
-        self.engine = start(graph.model(features=(self.features(graph), shape)))
+        # One array a sample: the coarse features, then the fine ones folded to the same number of columns.
+        both = graph.Concat(*(graph.Reshape(x, [1, -1, math.prod(self.grid)]) for x in self.features(graph)), axis=1)
+        shape = [1, sum(CHANNELS.values()) + 4 * CHANNELS[FINE], math.prod(self.grid)]
+        self.engine = start(graph.model(features=(both, shape)))
         return self.embed
 
     def embed(self, view: Array) -> Array:
         return self.engine.run({"view": view})["features"]
 
-    def fit(self, samples: Array, groups: Array) -> "FittedFast":
-        return FittedFast(self, Head.fit(samples, groups))
+    def fit(self, samples: Samples) -> "FittedFast":
+        coarse, fine = _split(samples.good)
+        return FittedFast(self, Head.fit(coarse, samples.frames, _split(samples.changes)[0]), Outline.fit(fine, self.grid))
 
-    def features(self, graph: Graph) -> str:
-        """Add the input and the trunk. Each cell is averaged with its neighbours, so small shifts matter less."""
-
-        def smooth(x: str) -> str:
-            return graph.AveragePool(x, kernel_shape=[3, 3], pads=[1] * 4)
-
-        outputs = trunk(graph, graph.input("view", [1, 3, *self.view]), self.weights, COARSE[-1])
-        fine = graph.AveragePool(smooth(outputs[FINE]), kernel_shape=[2, 2], strides=[2, 2])
-        return graph.Concat(fine, *(smooth(outputs[block]) for block in COARSE), axis=1)
+    def features(self, graph: Graph) -> tuple[str, str]:
+        """Add the input and the trunk. Returns the coarse and the fine features."""
+        outputs = trunk(graph, graph.input("view", [1, 3, *self.view]), self.weights, max(CHANNELS))
+        fine = _smooth(graph, outputs[FINE], CHANNELS[FINE], (2 * self.grid[0], 2 * self.grid[1]))
+        deep = [_smooth(graph, outputs[block], CHANNELS[block], self.grid) for block in CHANNELS if block != FINE]
+        return graph.Concat(graph.AveragePool(fine, kernel_shape=[2, 2], strides=[2, 2]), *deep, axis=1), fine
 
 
 @dataclass(frozen=True)
 class FittedFast:
     recipe: Fast
     head: Head
+    outline: Outline
 
     def measure(self, samples: Array) -> tuple[Array, Array]:
-        return self.head.measure(samples)
+        coarse, fine = _split(samples)
+        distances, logs = self.head.measure(coarse)
+        return distances, self.outline.measure(fine, logs)
 
     def network(self) -> Network:
         return Network(self._model(), lambda view: self.measure(self.recipe.embed(view)), "NumPy")
@@ -82,5 +87,19 @@ class FittedFast:
 
     def _model(self) -> onnx.ModelProto:
         graph = Graph()
-        distance, cells = self.head.apply(graph, self.recipe.features(graph))
-        return graph.model(distance=(distance, [1]), map=(cells, [1, 1, *(2 * side for side in self.head.grid)]))
+        coarse, fine = self.recipe.features(graph)
+        distance, logs = self.head.apply(graph, coarse)
+        shape = [1, 1, *(2 * side for side in self.recipe.grid)]
+        return graph.model(distance=(distance, [1]), map=(self.outline.apply(graph, fine, logs), shape))
+
+
+def _split(samples: Array) -> tuple[Array, Array]:
+    coarse, fine = np.split(samples, [sum(CHANNELS.values())], axis=1)
+    return coarse, fine.reshape(len(samples), CHANNELS[FINE], -1)
+
+
+def _smooth(graph: Graph, x: str, channels: int, size: tuple[int, int]) -> str:
+    taps = np.array([NEIGHBOUR, 1, NEIGHBOUR])
+    x = graph.Conv(x, np.tile(np.outer(taps, taps), (channels, 1, 1, 1)), pads=[1] * 4, group=channels)
+    inside = (np.convolve(np.ones(side), taps)[1:-1] for side in size)  # cells at the edge have fewer neighbours
+    return graph.Mul(x, 1 / np.outer(*inside))

@@ -1,0 +1,114 @@
+"""An INT8 detector: quantise the network, calibrate again, and hold it to the fp32 one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from oddspot.frames import Array
+from oddspot.metadata import ModelInfo
+from oddspot.modelfile import ModelFile
+from oddspot.result import Result
+from oddspot_export.assemble import Blueprint
+from oddspot_export.calibration import Calibration, Scale
+from oddspot_export.containers import save
+from oddspot_export.errors import ExportError
+from oddspot_export.network import Network
+from oddspot_export.parity import Difference, enforce, exercise
+from oddspot_export.preprocess.cut import Cutter
+from oddspot_export.preprocess.survey import spread_over
+from oddspot_export.progress import Progress
+from oddspot_export.quantise import quantise, speed_note
+from oddspot_export.variation import shifted
+from oddspot_export.writer import Written, build, results_by_engine
+
+CALIBRATION_VIEWS, CHECK_VIEWS = 96, 24
+SHARES = (1.0, 0.5, 0.25)  # of the convolutions, tried in turn
+SCORE_LIMIT, MAP_LIMIT = 0.05, 0.05  # root mean square, on the score's scale
+MARGIN = 0.1  # a verdict this far from the threshold must not change
+SELF_TEST_TOLERANCE = 0.05  # engines round INT8 differently; saturation is far larger
+
+
+def write_int8(
+    blueprint: Blueprint, network: Network, path: Path, good: Sequence[Path], progress: Progress
+) -> Written:
+    cutter, windows = Cutter(blueprint.plan), len(blueprint.plan.windows)
+    # Alternate images calibrate and check.
+    calibrating, checking = (
+        [half[index] for index in spread_over(len(half), max(3, views // windows))]
+        for half, views in ((good[::2], CALIBRATION_VIEWS), (good[1::2], CHECK_VIEWS))
+    )
+    rng = np.random.default_rng(0)
+    sound = [cutter.frame(path) for path in checking]
+    frames = list(exercise(sound))
+    seen = [cutter.read(path)["views"] for path in calibrating]
+    # Training images score lower than new ones will. Shifted copies reach the range where the threshold lies.
+    seen += [shifted(views, rng) for views in seen]
+    before = np.array([network.measure(views) for views in seen])
+    ranges = [view[None] for views in seen for view in views]
+    ranges = [ranges[index] for index in spread_over(len(ranges), CALIBRATION_VIEWS)]
+
+    fp32 = build(blueprint, network.model, path)
+    expected = next(iter(results_by_engine(fp32, frames).values()))
+    for number, share in enumerate(SHARES):
+        progress("Quantising", number, len(SHARES))
+        model = quantise(network.model, ranges, share)
+        measure = Network.of(model).measure
+        calibration = recalibrate(blueprint.calibration, before, np.array([measure(views) for views in seen]))
+        file = build(replace(blueprint, calibration=calibration, precision="int8"), model, path, SELF_TEST_TOLERANCE)
+        try:
+            parity = enforce(_differences(file, frames, expected))
+            break
+        except ExportError:
+            if share == SHARES[-1]:
+                raise
+    notes = [speed_note(fp32, file, {"image": sound[0][None]})]
+    if share < 1:
+        notes.append(f"The first {share:.0%} of the convolutions are INT8: with more, the gate failed.")
+    save(file)
+    return Written(path, parity, ModelInfo.of(file), tuple(notes))
+
+
+def recalibrate(old: Calibration, before: Array, after: Array) -> Calibration:
+    """Carry a calibration over, given [frames, 2] distances and peaks of the same frames from both networks.
+
+    The good images may be the training images, whose own distances would set the threshold too low. So the stored
+    held-out distances are moved by what quantising does to each quantile, its noise included.
+    """
+
+    def moved(values: object, column: int) -> Array:
+        # Deciles, since single order statistics are noisy.
+        source, target = (np.quantile(pairs[:, column], np.linspace(0.05, 0.95, 10)) for pairs in (before, after))
+        return np.asarray(values + np.interp(np.asarray(values), source, target - source))
+
+    low, high = moved([old.heatmap.centre, old.heatmap.centre + 2 * old.heatmap.spread], 1).tolist()
+    held_out = moved(old.held_out, 0)
+    new = Calibration(
+        Scale.fit(held_out),
+        Scale(low, max((high - low) / 2, old.heatmap.spread / 4)),
+        tuple(held_out.round(5).tolist()),
+        0.0,
+        None,
+    )
+    if old.false_reject_rate is not None:
+        return new.at_rate(old.false_reject_rate)
+    return replace(new, threshold=round(float(new.score(moved(old.score.invert(old.threshold), 0))), 4))
+
+
+def _differences(file: ModelFile, frames: Sequence[Array], expected: Sequence[Result]) -> list[Difference]:
+    differences = []
+    for engine, results in results_by_engine(file, frames).items():
+        pairs = list(zip(results, expected, strict=True))
+        flips = sum(a.is_anomalous != b.is_anomalous and abs(b.score - b.threshold) > MARGIN for a, b in pairs)
+        found = {
+            "scores": (_rms([a.score - b.score for a, b in pairs]), SCORE_LIMIT),
+            "heatmaps": (_rms([a.cells - b.cells for a, b in pairs]), MAP_LIMIT),
+            "verdicts": (flips, 0),
+        }
+        differences += [Difference(engine, "fp32", name, *pair, len(frames)) for name, pair in found.items()]
+    return differences
+
+
+def _rms(values: Sequence[object]) -> float:
+    return float(np.sqrt(np.mean(np.square(np.array(values)))))

@@ -1,0 +1,105 @@
+"""Other frameworks' models, as an ONNX graph beside a way to run the original."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from oddspot.errors import OddspotError, brief
+from oddspot.frames import Array
+from oddspot.modelfile import ModelFile
+from oddspot_export.errors import ExportError
+from oddspot_export.frameworks import require_framework
+from oddspot_export.graph import shape_of, start, true_inputs
+from oddspot_export.ports import settle
+
+_PICKLES = (".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".bin")
+
+
+@dataclass(frozen=True)
+class Source:
+    """`model` has fixed input shapes. `run` takes and gives arrays in the order of its inputs and outputs."""
+
+    model: onnx.ModelProto
+    run: Callable[..., Sequence[Array]]
+    framework: str
+
+
+def open_source(source: Any, input_shape: Sequence[int] | None = None) -> Source:
+    """Convert a file, a SavedModel's folder, or a live Keras or PyTorch model."""
+    kind = _kind(source)
+    if kind == "onnx":
+        return _from_onnx(ModelFile.read(source).parse(), input_shape)
+    require_framework(kind)
+    try:
+        with quiet():
+            if kind == "keras":
+                from oddspot_export.sources.from_keras import convert
+            else:
+                from oddspot_export.sources.from_torch import convert
+            return convert(source, input_shape)
+    except OddspotError:
+        raise
+    except Exception as error:  # the frameworks' exception types share no base
+        cause: BaseException = error
+        while cause.__cause__:  # the outer ones are advice on filing a bug
+            cause = cause.__cause__
+        name = source if isinstance(source, Path) else type(source).__name__
+        raise ExportError(f"cannot convert {name}: {brief(cause)}") from error
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Converters log and warn at length about their own insides. The parity gate says what matters."""
+    before = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _kind(source: Any) -> str:
+    if not isinstance(source, Path):
+        torch, keras = sys.modules.get("torch"), sys.modules.get("keras")
+        if torch and isinstance(source, torch.nn.Module | torch.export.ExportedProgram):
+            return "torch"
+        if keras and isinstance(source, keras.Model):
+            return "keras"
+        raise ExportError(f"cannot convert a {type(source).__name__}: pass a path, a keras.Model or a torch.nn.Module")
+    suffix = source.suffix.lower()
+    if not source.exists():
+        raise ExportError(f"{source} does not exist")
+    if (source / "saved_model.pb").is_file():
+        return "keras"
+    if suffix in _PICKLES:
+        raise ExportError(
+            f"{source} would have to be unpickled, which can run any code: "
+            "save it with torch.export.save as .pt2, or pass the live module to oddspot_export.export"
+        )
+    kinds = {".keras": "keras", ".pt2": "torch", ".onnx": "onnx"}
+    if suffix not in kinds:
+        raise ExportError(f"{source} is not a .keras, .pt2 or .onnx file, a SavedModel or an oddspot checkpoint")
+    return kinds[suffix]
+
+
+def _from_onnx(model: onnx.ModelProto, input_shape: Sequence[int] | None) -> Source:
+    ports = true_inputs(model.graph)
+    engine = start(model)
+    for number, port in enumerate(ports):
+        shape = settle(port.name, shape_of(port), None if number else input_shape)
+        del port.type.tensor_type.shape.dim[:]
+        port.type.tensor_type.shape.dim.extend(onnx.TensorShapeProto.Dimension(dim_value=size) for size in shape)
+
+    def run(*inputs: Array) -> list[Array]:
+        return list(engine.run({port.name: value for port, value in zip(ports, inputs, strict=True)}).values())
+
+    return Source(model, run, "the source graph")

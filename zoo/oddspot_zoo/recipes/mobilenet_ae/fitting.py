@@ -1,0 +1,65 @@
+"""The published schedule (Adamax, learning rate 0.001, MSE, 50 epochs), as one traced step used by every fit."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from oddspot.frames import Array
+from oddspot_zoo.recipes.mobilenet_ae.model import autoencoder
+
+EPOCHS = 50
+BATCH = 32
+LEARNING_RATE, BETA_1, BETA_2 = 1e-3, 0.9, 0.999
+
+
+class Trainer:
+    """Building and tracing are done once: the cross-validation's fits share one model and start it afresh."""
+
+    def __init__(self, features: int, seed: int) -> None:
+        keras.utils.set_random_seed(seed)
+        self.model = autoencoder(features)
+        self._rng = np.random.default_rng(seed)
+        self._learnt = [variable.value for variable in self.model.trainable_variables]
+        self._moments = [[tf.Variable(tf.zeros_like(variable)) for _ in range(2)] for variable in self._learnt]
+        state = self.model.weights + [moment for pair in self._moments for moment in pair]
+        self._start = [(variable, variable.numpy()) for variable in state]
+        self._step = tf.function(self._update, autograph=False)
+
+    def fit(self, samples: Array) -> list[Array]:
+        """The autoencoder's weights for scaled [n, features] samples."""
+        for variable, value in self._start:
+            variable.assign(value)
+        # From the mean, or a few hundred steps would go into finding it.
+        self.model.layers[-1].bias.assign(samples.mean(0))
+        self.model.layers[-1].kernel.assign(self.model.layers[-1].kernel * 0)
+        order = np.concatenate([self._rng.permutation(len(samples)) for _ in range(EPOCHS)])
+        batches = np.resize(order, (-(-len(order) // BATCH), BATCH))  # one shape, so one trace
+        for step, batch in enumerate(batches, 1):
+            self._step(samples[batch], np.float32([BETA_1**step]))
+        self._settle(samples)
+        return list(self.model.get_weights())
+
+    def reconstruct(self, weights: list[Array], samples: Array) -> Array:
+        self.model.set_weights(weights)
+        return np.asarray(self.model(samples, training=False))
+
+    def _update(self, batch: tf.Tensor, decay: tf.Tensor) -> None:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(self.model(batch, training=True) - batch))
+        # Keras' Adamax makes a pass over the weights for each of its terms; this kernel takes half as long.
+        settings = {"beta1_power": decay[0], "lr": LEARNING_RATE, "beta1": BETA_1, "beta2": BETA_2, "epsilon": 1e-7}
+        gradients = tape.gradient(loss, self._learnt)
+        for variable, (mean, peak), gradient in zip(self._learnt, self._moments, gradients, strict=True):
+            tf.raw_ops.ResourceApplyAdaMax(var=variable.handle, m=mean.handle, v=peak.handle, grad=gradient, **settings)
+
+    def _settle(self, samples: Array) -> None:
+        """Give batch normalisation its exact statistics.
+
+        Its moving averages need about 500 steps, which a small training set never gives them.
+        """
+        x = samples
+        for layer in self.model.layers[:-1]:
+            if isinstance(layer, keras.layers.BatchNormalization):
+                layer.moving_mean.assign(x.mean(0))
+                layer.moving_variance.assign(x.var(0))
+            x = np.asarray(layer(x))

@@ -1,0 +1,68 @@
+"""The Keras model: MobileNetV2 to `block_15_add`, a min-max scaler and the autoencoder."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+from oddspot.frames import Array
+from oddspot_export.preprocess.tone import IMAGENET_MEAN, IMAGENET_STD
+from oddspot_zoo.backbones import folded
+from oddspot_zoo.mobilenet import STEM, blocks, recentre
+
+WIDTHS = (128, 64, 64, 64, 256)
+DROPOUT = 0.1
+FLOOR = 1e-4  # under the logarithm, for frames that are reconstructed exactly
+
+
+def mobilenet(view: Any, weights: dict[str, Array]) -> Any:
+    """Channels-last features of an RGB view, [n, 3, h, w] from 0 to 1, with Keras' own names for the blocks.
+
+    Built here, because `keras.applications` pads strided convolutions on one side and timm's weights need both.
+    """
+
+    def conv(x: Any, names: tuple[str, str], stride: int = 1, linear: bool = False) -> Any:
+        kernel, bias = folded(weights, *names)
+        side, padding = kernel.shape[-1], "same" if stride == 1 else "valid"
+        x = x if stride == 1 else layers.ZeroPadding2D(1)(x)
+        if kernel.shape[1] == 1:
+            layer = layers.DepthwiseConv2D(side, stride, padding, depthwise_initializer="zeros")
+        else:
+            layer = layers.Conv2D(len(kernel), side, stride, padding, kernel_initializer="zeros")
+        x = layer(x)
+        layer.set_weights([kernel.transpose((2, 3, 0, 1) if kernel.shape[1] == 1 else (2, 3, 1, 0)), bias])
+        return x if linear else layers.ReLU(6)(x)
+
+    x = layers.Normalization(1, IMAGENET_MEAN.ravel().tolist(), (IMAGENET_STD.ravel() ** 2).tolist())(view)
+    x = conv(layers.Permute((2, 3, 1))(x), STEM, 2)
+    for number, block in enumerate(blocks()):
+        y = conv(x, block.expand) if block.expand else x
+        y = conv(conv(y, block.depthwise, block.stride), block.project, linear=True)
+        x = layers.Add(name=f"block_{number}_add")([x, y]) if block.residual else y
+    return x
+
+
+def autoencoder(features: int) -> Any:
+    stack = [keras.Input((features,)), layers.Dropout(DROPOUT)]
+    for width in WIDTHS:
+        stack += [layers.Dense(width, activation=ACT), layers.BatchNormalization()]
+    return keras.Sequential([*stack, layers.Dense(features)], name="autoencoder")
+
+
+def detector(size: tuple[int, int], weights: dict[str, Array], low: Array, span: Array, coder: Any) -> Any:
+    """From a view to the logarithm of the reconstruction's MSE: over all features, and at each cell."""
+    view = keras.Input((3, *size), name="view")
+    features = mobilenet(view, weights)
+    _, rows, columns, channels = features.shape
+    scaled = layers.Normalization(-1, low.tolist(), (span**2).tolist(), name="min_max")(layers.Flatten()(features))
+    squares = ops.square(coder(scaled) - scaled)
+    errors = ops.mean(ops.reshape(squares, (-1, rows * columns, channels)), -1) + FLOOR
+    spread = layers.Dense(4 * rows * columns, use_bias=False, name="recentre")
+    cells = layers.Reshape((1, 2 * rows, 2 * columns), name="map")(spread(ops.log(errors)))
+    spread.set_weights([np.kron(recentre(rows), recentre(columns)).T])
+    return keras.Model(view, [ops.log(ops.mean(errors, -1)), cells])
+
+
+import os
+ACT = os.environ.get("ACT", "relu")
