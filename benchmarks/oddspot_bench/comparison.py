@@ -45,8 +45,6 @@ def compare(
         for model, file in track(zip(models, files, strict=True), "Comparing", len(files), progress)
     ]
     if plot is not None:
-        points = [
-            Point(f"{row.model}, {row.size / 1e6:.1f} MB", row.evaluation.auroc, row.latency_ms) for row in rows
-        ]
+        points = [Point(f"{row.model}, {row.size / 1e6:.1f} MB", row.evaluation.auroc, row.latency_ms) for row in rows]
         accuracy_against_latency(points, f"On {folder}", plot)
     return rows

@@ -71,7 +71,9 @@ def layout(command: F) -> F:
         # `--locate` alone means yes.
         bare: dict[str, Any] = {"is_flag": False, "flag_value": "yes"} if metavar == "yes|no" else {}
         command = click.option(f"--{name}", metavar=metavar, help=text, **bare)(command)
-    command = click.option("--region", multiple=True, metavar="[NAME=]X,Y,W,H", help="A rectangle; repeatable.")(command)
+    command = click.option("--region", multiple=True, metavar="[NAME=]X,Y,W,H", help="A rectangle; repeatable.")(
+        command
+    )
     return click.option("--layout", "layout_file", type=PATH, help="A region file. Flags override it.")(command)
 
 

@@ -13,7 +13,7 @@ from oddspot.metadata import MAX_SCORE
 from oddspot_export.errors import TrainingError
 from oddspot_export.graph import Graph
 
-FALSE_REJECT_RATE = 0.01
+FALSE_REJECT_RATE = 0.02
 MIN_IMAGES = 5
 # Distances are logarithms or of that order, so this is a 5% change. Identical images would give no spread at all.
 MIN_SPREAD = 0.05
@@ -86,7 +86,8 @@ class Calibration:
             from scipy.special import stdtrit  # slow to import
 
             reach = stdtrit(max(1, count - 1), 1 - rate) * math.sqrt(1 + 1 / count)
-            limit = max(self.held_out[-1], self.score.centre + float(reach) * self.score.spread)
+            # Over all but the highest, since one stray frame among a few must not decide.
+            limit = max(self.held_out[max(0, count - 2)], self.score.centre + float(reach) * self.score.spread)
         # Some room over near-identical frames, and over the rounding that differs between engines.
         limit = max(limit, self.score.centre + NormalDist().inv_cdf(1 - rate) * MIN_SPREAD)
         return replace(self, threshold=round(float(self.score(limit)) + 1e-4, 4), false_reject_rate=rate)

@@ -84,7 +84,9 @@ def export(
             cutter = Cutter(survey(paths, Layout(locate=False), lambda height, width: picture.size))
             chosen = spread_over(len(paths), PLAIN_INT8_IMAGES)
             return write_plain(opened, output, [picture.feed(cutter.read(paths[i])["views"]) for i in chosen])
-        blueprint, network, more = wrap(opened, picture, outputs, paths, false_reject_rate or FALSE_REJECT_RATE, progress)
+        blueprint, network, more = wrap(
+            opened, picture, outputs, paths, false_reject_rate or FALSE_REJECT_RATE, progress
+        )
         notes += more
 
     if precision == "int8":

@@ -31,7 +31,9 @@ def good_images(folder: StrPath, defective: StrPath | None = None) -> tuple[list
         bad = {path.resolve() for path in find_images(defective)}
         kept = [path for path in kept if path.resolve() not in bad]
     if len(kept) < MIN_IMAGES:
-        raise TrainingError(f"{root} holds {len(kept)} good images: at least {MIN_IMAGES} are needed, and 100 is better")
+        raise TrainingError(
+            f"{root} holds {len(kept)} good images: at least {MIN_IMAGES} are needed, and 100 is better"
+        )
     passed = sorted({str(path.parent.relative_to(root)) for path in set(found) - set(kept)})
     names_shown = ", ".join(passed[:4]) + (", ..." if len(passed) > 4 else "")
     return kept, [f"Did not learn from the {len(found) - len(kept)} images in {names_shown}."] if passed else []

@@ -30,9 +30,7 @@ MARGIN = 0.1  # a verdict this far from the threshold must not change
 SELF_TEST_TOLERANCE = 0.05  # engines round INT8 differently; saturation is far larger
 
 
-def write_int8(
-    blueprint: Blueprint, network: Network, path: Path, good: Sequence[Path], progress: Progress
-) -> Written:
+def write_int8(blueprint: Blueprint, network: Network, path: Path, good: Sequence[Path], progress: Progress) -> Written:
     cutter, windows = Cutter(blueprint.plan), len(blueprint.plan.windows)
     # Alternate images calibrate and check.
     calibrating, checking = (

@@ -45,9 +45,13 @@ def write_plain(source: Source, path: Path, calibration: Sequence[Array] = ()) -
             raise ExportError(f"the parity gate failed on {name}, so nothing was written: {brief(error)}") from error
         for number, port in enumerate(source.model.graph.output):
             pairs = zip(answers, trials, strict=True)
-            gap = np.max([_relative(answer[port.name], values[number], bool(calibration)) for answer, (_, values) in pairs])
+            gap = np.max(
+                [_relative(answer[port.name], values[number], bool(calibration)) for answer, (_, values) in pairs]
+            )
             limit = INT8_TOLERANCE if calibration else TOLERANCE
-            differences.append(Difference(name, source.framework, f"values of {port.name}", float(gap), limit, len(trials)))
+            differences.append(
+                Difference(name, source.framework, f"values of {port.name}", float(gap), limit, len(trials))
+            )
     parity = enforce(differences)
     notes = (speed_note(reference, file, named[0]),) if calibration else ()
     save(file)
@@ -67,4 +71,6 @@ def _relative(actual: Array, expected: Array, overall: bool) -> float:
         return np.inf
     order = 2 if overall else np.inf
     wanted = np.append(expected.astype(float), 0)
-    return float(np.linalg.norm(np.append(actual, 0) - wanted, order) / max(float(np.linalg.norm(wanted, order)), 1e-30))
+    return float(
+        np.linalg.norm(np.append(actual, 0) - wanted, order) / max(float(np.linalg.norm(wanted, order)), 1e-30)
+    )

@@ -13,7 +13,6 @@ from oddspot_export.progress import Progress, silent
 from oddspot_zoo.downloads import DownloadError, cache_dir, fetch, hub_url, sha256_of
 
 
-
 @dataclass(frozen=True)
 class Backbone:
     """One set of timm weights."""

@@ -23,6 +23,9 @@ class Block(NamedTuple):
     residual: bool
 
 
+Layers = tuple[tuple[Array, Array], ...]
+
+LANES = 8  # the engines work on this many channels at once, so dropping fewer saves nothing
 STEM = ("conv_stem", "bn1")
 
 
@@ -44,16 +47,28 @@ def trunk(graph: Graph, view: str, weights: dict[str, Array], last: int) -> list
         x = graph.Conv(x, kernel, bias, strides=[stride] * 2, pads=[pad] * 4, group=group)
         return x if linear else graph.Clip(x, np.float32(0), np.float32(6))
 
-    kernel, bias = folded(weights, *STEM)
+    def layers(block: Block) -> Layers:
+        return _alive(*(folded(weights, *names) for names in (block.expand or STEM, block.depthwise, block.project)))
+
     # The mean cannot be folded in like the deviation: the padding must stay at the mean colour.
-    x = conv(graph.Sub(view, IMAGENET_MEAN), kernel / IMAGENET_STD, bias, 2)
-    outputs = []
+    x, outputs = graph.Sub(view, IMAGENET_MEAN), []
     for block in list(blocks())[: last + 1]:
-        y = conv(x, *folded(weights, *block.expand)) if block.expand else x
-        y = conv(y, *folded(weights, *block.depthwise), block.stride)
-        y = conv(y, *folded(weights, *block.project), linear=True)
+        (kernel, bias), depthwise, project = layers(block)
+        y = conv(x, kernel, bias) if block.expand else conv(x, kernel / IMAGENET_STD, bias, 2)
+        y = conv(conv(y, *depthwise, block.stride), *project, linear=True)
         outputs.append(x := graph.Add(x, y) if block.residual else y)
     return outputs
+
+
+def _alive(*layers: tuple[Array, Array]) -> Layers:
+    """A block without hidden channels that are constant, as a quarter of the first block's are in these weights."""
+    (expand, shift), (depthwise, bias), (project, offset) = layers
+    level = np.abs(expand).sum((1, 2, 3)) + np.maximum(shift, 0)
+    dead = np.flatnonzero(level * np.abs(depthwise).sum((1, 2, 3)) * np.abs(project).sum((0, 2, 3)) < 1e-5)
+    dead = dead[: len(dead) // LANES * LANES]
+    keep = np.delete(np.arange(len(expand)), dead)
+    offset = offset + project[:, dead, 0, 0] @ np.clip(bias[dead], 0, 6)
+    return (expand[keep], shift[keep]), (depthwise[keep], bias[keep]), (project[:, keep], offset)
 
 
 def recentre(cells: int, zoom: int = 2) -> Array:

@@ -52,7 +52,9 @@ def read_examples(
         count = (number + 1) * blemishes // len(paths) - number * blemishes // len(paths)  # evenly dealt
         chosen = rng.integers(len(views), size=count)
         changes = [embed(blemished(views[index, None], rng)) - samples[index] for index in chosen]
-        return Example(path, samples, np.concatenate([samples[:0], *changes]), len(views), readings, hashlib.sha256(views).digest())
+        return Example(
+            path, samples, np.concatenate([samples[:0], *changes]), len(views), readings, hashlib.sha256(views).digest()
+        )
 
     return list(track(parallel_map(read, enumerate(paths)), stage, len(paths), progress))
 

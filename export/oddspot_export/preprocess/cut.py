@@ -94,26 +94,27 @@ def _strip(graph: Graph, image: str, plan: Plan, boxes: list[Box], size: tuple[i
 def _warp(graph: Graph, image: str, plan: Plan, located: Located | None) -> str:
     """The windows of an unwrapped ring or a located part."""
     frame, (height, width) = plan.frame, plan.view
-    scale = min(1.0, OVERSAMPLE * width / plan.windows[0].width)
+    scale = OVERSAMPLE * width / plan.windows[0].width
+    scale = scale if scale < 0.7 else 1.0  # a slight shrink costs more than it saves
     size = max(2, round(frame.height * scale)), max(2, round(frame.width * scale))
     source = _strip(graph, image, plan, [Box(0, 0, frame.width, frame.height)], size)
 
     boxes = np.array(plan.windows, float)[:, :, None, None, None]
     across = boxes[:, 0] + boxes[:, 2] * (np.arange(width)[:, None] + 0.5) / width  # [windows, 1, width, 1]
     down = boxes[:, 1] + boxes[:, 3] * (np.arange(height)[:, None, None] + 0.5) / height  # [windows, height, 1, 1]
+    to_grid = np.array([2 / frame.width, 2 / frame.height])
     if plan.ring:
-        points = graph.tensor(plan.ring.place(across / plan.canvas[1], down / plan.canvas[0]))
+        grid = graph.tensor(plan.ring.place(across / plan.canvas[1], down / plan.canvas[0]) * to_grid - 1)
     elif located and plan.pose:
-        along = graph.Mul(across + plan.pose.box.x, graph.Gather(located.axes, 0))
-        sideways = graph.Mul(down + plan.pose.box.y, graph.Gather(located.axes, 1))
-        points = graph.Add(graph.Add(along, located.centre), sideways)
-    grid = graph.Sub(graph.Mul(points, [2 / frame.width, 2 / frame.height]), 1.0)
+        points = np.concatenate(np.broadcast_arrays(across + plan.pose.box.x, down + plan.pose.box.y, 1), -1)
+        affine = graph.Mul(graph.Concat(located.axes, located.centre, axis=0), to_grid)
+        grid = graph.MatMul(points.reshape(-1, 3), graph.Sub(affine, [[0.0], [0.0], [1.0]]))
     views = graph.GridSample(source, graph.Reshape(grid, [1, -1, width, 2]), padding_mode="border")
     return graph.Transpose(graph.Reshape(views, [frame.channels, -1, height, width]), perm=[1, 0, 2, 3])
 
 
 def _stray(graph: Graph, plan: Plan, located: Located, box: Box) -> str:
-    middle, half = [box.x + box.width / 2, box.y + box.height / 2], [box.width / 2, box.height / 2]
+    middle, half = [[box.x + box.width / 2], [box.y + box.height / 2]], [[box.width / 2], [box.height / 2]]
     beyond = graph.Cast(graph.Greater(graph.Abs(graph.Sub(located.positions, middle)), half), to=FLOAT)
-    outside = graph.Min(graph.MatMul(beyond, [[1.0], [1.0]]), 1.0)
+    outside = graph.Clip(graph.MatMul([[1.0, 1.0]], beyond), 0.0, 1.0)
     return graph.Mul(graph.Reshape(outside, [1, 1, *silhouette_size(plan)]), located.silhouette)

@@ -13,7 +13,7 @@ from oddspot_export.graph import Graph, start
 from oddspot_export.preprocess.plan import Plan, Pose, fit_area
 from oddspot_export.preprocess.resample import resample, strip_taps, untouched
 
-SIDE = 96
+SIDE = 80
 MARGIN = 0.025  # round the largest part seen, as a share of its length
 
 
@@ -28,7 +28,7 @@ class Located:
     axes: str
     """[2, 2]: the part's long and short axis as rows."""
     positions: str
-    """[h * w, 2]: each cell of the silhouette along those axes, from the centre."""
+    """[2, h * w]: each cell of the silhouette along those axes, from the centre. Rows are far quicker than pairs."""
 
 
 def cell_centres(plan: Plan, size: tuple[int, int]) -> Array:
@@ -50,16 +50,15 @@ def locate(graph: Graph, image: str, plan: Plan, pose: Pose) -> Located:
     weights = graph.Div(weights, graph.ReduceSum(weights))
     centres = cell_centres(plan, size)
     centre = graph.MatMul(weights, centres)
-    positions = graph.Sub(centres, centre)
+    positions = graph.Sub(centres.T, graph.Reshape(centre, [2, 1]))
     axes = graph.tensor(np.eye(2))
     if pose.turn:
-        moments = graph.MatMul(graph.Mul(graph.Transpose(positions, perm=[1, 0]), weights), positions)
-        axis = _long_axis(graph, moments)
-        along = graph.MatMul(positions, graph.Reshape(axis, [2, 1]))
-        skew = graph.MatMul(weights, graph.Mul(along, graph.Mul(along, along)))
+        axis = _long_axis(graph, graph.Gemm(graph.Mul(positions, weights), positions, transB=1))
+        along = graph.MatMul(axis, positions)
+        skew = graph.ReduceSum(graph.Mul(graph.Mul(weights, along), graph.Mul(along, along)))
         axis = graph.Where(graph.Less(skew, 0.0), graph.Neg(axis), axis)  # the thin end points right
         axes = graph.Concat(axis, graph.MatMul(axis, [[0.0, 1.0], [-1.0, 0.0]]), axis=0)
-        positions = graph.MatMul(positions, graph.Transpose(axes, perm=[1, 0]))
+        positions = graph.MatMul(axes, positions)
     return Located(graph.Reshape(silhouette, [1, 1, *size]), centre, axes, positions)
 
 
@@ -87,11 +86,11 @@ def choose_pose(frames: Sequence[Array], plan: Plan, wanted: bool) -> Pose | Non
 
     graph = Graph()
     found = locate(graph, graph.input("image", [1, *plan.frame.shape], plan.frame.dtype), plan, pose)
-    engine = start(graph.model(positions=(found.positions, centres.shape)))
+    engine = start(graph.model(positions=(found.positions, centres.T.shape)))
     extents = []
     for frame, part in zip(frames, parts, strict=True):
         if part.sum() >= 8:
-            positions = engine.run({"image": frame[None]})["positions"][part]
+            positions = engine.run({"image": frame[None]})["positions"].T[part]
             extents.append(np.quantile(positions, [0.002, 0.998], axis=0))  # past specks of dust
     low, high = np.quantile(extents, 0.05, axis=0)[0], np.quantile(extents, 0.95, axis=0)[1]
     margin = MARGIN * (high - low).max() + plan.frame.width / size[1]

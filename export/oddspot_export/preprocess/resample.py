@@ -17,6 +17,8 @@ from oddspot_export.graph import FLOAT, Graph
 # Past these shrink factors, evenly spaced lines stand for those between them.
 MAX_ROW_TAPS = 7
 MAX_COLUMN_TAPS = 32
+BAND = 4
+MAX_PERIOD = 24  # in values; past it the zeros in the product cost more than two transposes
 
 
 class Taps(NamedTuple):
@@ -65,11 +67,47 @@ def resample(graph: Graph, image: str, shape: tuple[int, int, int], rows: Taps, 
         rows, columns = Taps(rows.index - top, rows.weight), Taps(columns.index - left, columns.weight)
         width = right - left
     # Rows first, before any transpose, while the pixels are still bytes.
-    x = graph.MatMul(rows.weight[:, None] * gain, graph.Cast(graph.Gather(x, rows.index), to=FLOAT))
-    x = graph.Reshape(graph.Transpose(graph.Reshape(x, [len(rows.index), -1]), perm=[1, 0]), [width, -1])
-    x = graph.MatMul(columns.weight[:, None], graph.Gather(x, columns.index))
-    x = graph.Transpose(graph.Reshape(x, [len(columns.index), -1]), perm=[1, 0])
-    return graph.Reshape(x, [1, channels, len(rows.index), len(columns.index)])
+    x = _mix(graph, x, rows, gain, cast=True)
+    size = len(rows.index), len(columns.index)
+    period = size[1] // math.gcd(size[1], width)
+    block = _repeating(columns, width, period) if period * channels <= MAX_PERIOD else None
+    if block is not None:  # one small product serves the whole frame, with no transpose of the wide rows
+        x = graph.MatMul(graph.Reshape(x, [-1, block.shape[1] * channels]), np.kron(block.T, np.eye(channels)))
+        return graph.Transpose(graph.Reshape(x, [1, *size, channels]), perm=[0, 3, 1, 2])
+    x = graph.Reshape(graph.Transpose(graph.Reshape(x, [size[0], -1]), perm=[1, 0]), [width, -1])
+    x = graph.Transpose(graph.Reshape(_mix(graph, x, columns), [size[1], -1]), perm=[1, 0])
+    return graph.Reshape(x, [1, channels, *size])
+
+
+def _mix(graph: Graph, x: str, lines: Taps, gain: float = 1.0, cast: bool = False) -> str:
+    """Apply taps to the first axis. Neighbours that share source lines are made together, so each is read once."""
+    band = math.gcd(len(lines.index), BAND)
+    index = lines.index.reshape(-1, band, lines.index.shape[1])
+    first = index.min((1, 2), keepdims=True)
+    span = int((index - first).max()) + 1
+    if span < index[0].size:
+        weight = _dense(Taps((index - first).reshape(lines.index.shape), lines.weight), span).reshape(-1, band, span)
+        index = np.minimum(first[:, 0] + np.arange(span, dtype=np.int32), index.max())
+    else:
+        index, weight = lines.index, lines.weight[:, None]
+    x = graph.Gather(x, index)
+    return graph.MatMul(weight * gain, graph.Cast(x, to=FLOAT) if cast else x)
+
+
+def _repeating(lines: Taps, length: int, period: int) -> Array | None:
+    """The matrix that makes `period` output lines, if the taps are that matrix over and over along `length` lines."""
+    step = length * period // len(lines.index)
+    index = lines.index - np.arange(len(lines.index))[:, None] // period * step
+    if ((index < 0) | (index >= step))[lines.weight > 1e-9].any():
+        return None
+    blocks = _dense(Taps(index.clip(0, step - 1), lines.weight), step).reshape(-1, period, step)
+    return blocks[0] if np.allclose(blocks, blocks[0]) else None
+
+
+def _dense(lines: Taps, length: int) -> Array:
+    matrix = np.zeros((len(lines.index), length))
+    np.add.at(matrix, (np.arange(len(matrix))[:, None], lines.index), lines.weight)
+    return matrix
 
 
 def untouched(ignored: Array, rows: Taps, columns: Taps) -> Array:

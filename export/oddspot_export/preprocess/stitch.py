@@ -33,9 +33,9 @@ def stitch(graph: Graph, maps: str, cells: tuple[int, int], plan: Plan, cut: Cut
         heat = graph.Mul(graph.GridSample(heat, grid, padding_mode="border"), (np.abs(down) <= 1) * 1.0)
     elif plan.pose and cut.located:
         size, box = silhouette_size(plan), plan.pose.box
-        grid = graph.Mul(cut.located.positions, [2 / box.width, 2 / box.height])
-        grid = graph.Sub(grid, [2 * box.x / box.width + 1, 2 * box.y / box.height + 1])
-        heat = graph.GridSample(heat, graph.Reshape(grid, [1, *size, 2]))
+        grid = graph.Mul(cut.located.positions, [[2 / box.width], [2 / box.height]])
+        grid = graph.Sub(grid, [[2 * box.x / box.width + 1], [2 * box.y / box.height + 1]])
+        heat = graph.GridSample(heat, graph.Reshape(graph.Transpose(grid, perm=[1, 0]), [1, *size, 2]))
     if plan.ignored is not None:
         if math.prod(size) < FINE_SIDE**2 and not (plan.ring or plan.pose):
             size = fit_area(plan.frame.height, plan.frame.width, FINE_SIDE)

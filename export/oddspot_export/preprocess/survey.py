@@ -49,9 +49,7 @@ def survey(paths: Sequence[Path], layout: Layout, view_size: ViewSize) -> Plan:
     if ring := layout.ring:
         if min(ring.x, ring.y, spec.width - ring.x, spec.height - ring.y) < ring.outer - 1:
             raise LayoutError(f"the ring reaches outside the {spec.width}x{spec.height} frame")
-    elif layout.locate or (
-        layout.locate is None and not (layout.regions or layout.grid or layout.tile or layout.mask)
-    ):
+    elif layout.locate or (layout.locate is None and not (layout.regions or layout.grid or layout.tile or layout.mask)):
         plan = replace(plan, pose=choose_pose(frames, plan, wanted=bool(layout.locate)))
     windows, segments = _windows(layout, *canvas_size(spec, plan.ring, plan.pose))
     return replace(plan, windows=windows, segments=segments, view=view_size(windows[0].height, windows[0].width))
@@ -70,7 +68,9 @@ def _camera(frames: Sequence[Array], paths: Sequence[Path]) -> FrameSpec:
         raise TrainingError(f"{width}x{height} frames are too small: each side needs {MIN_SIDE} pixels")
     depths = {frame.dtype.name: path for frame, path in zip(frames, paths, strict=True)}
     if len(depths) > 1:
-        raise TrainingError(f"{depths['uint8']} is 8-bit and {depths['uint16']} is 16-bit: train on one camera's frames")
+        raise TrainingError(
+            f"{depths['uint8']} is 8-bit and {depths['uint16']} is 16-bit: train on one camera's frames"
+        )
     return FrameSpec(height, width, max(frame.shape[2] for frame in frames), next(iter(depths)))
 
 

@@ -94,7 +94,9 @@ def _to_onnx(traced: Any, inputs: list[str], outputs: list[str]) -> onnx.ModelPr
 
 def _erfc(graph: Any, node: Any, name: str, arguments: Any) -> None:
     """Keras' GELU is written with erfc, which tf2onnx lacks: erfc(x) = 1 - erf(x)."""
-    one = graph.make_const(f"{name}/one", np.ones((), tf2onnx.utils.map_onnx_to_numpy_type(graph.get_dtype(node.input[0]))))
+    one = graph.make_const(
+        f"{name}/one", np.ones((), tf2onnx.utils.map_onnx_to_numpy_type(graph.get_dtype(node.input[0])))
+    )
     erf = graph.make_node("Erf", node.input[:1])
     graph.replace_inputs(node, [one.output[0], erf.output[0]])
     node.type, node.domain = "Sub", ""

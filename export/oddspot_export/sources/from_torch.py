@@ -76,7 +76,9 @@ def _examples(program: ExportedProgram, input_shape: Sequence[int] | None) -> li
         if not isinstance(value, torch.Tensor):
             raise ExportError(f"the program takes a value that is no tensor ({name!r}): export it with tensors only")
         fixed = [size if isinstance(size, int) else None for size in value.shape]
-        traced = [size if isinstance(size, int) else size.node.hint if axis else 1 for axis, size in enumerate(value.shape)]
+        traced = [
+            size if isinstance(size, int) else size.node.hint if axis else 1 for axis, size in enumerate(value.shape)
+        ]
         given = input_shape if input_shape and not number else traced if None not in traced else None
         examples.append(torch.zeros(settle(str(name), fixed, given), dtype=value.dtype))
     return examples

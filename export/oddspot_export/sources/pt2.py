@@ -77,7 +77,12 @@ def _vetted(value: Any, key: str, path: Path) -> Any:
     elif key == "expr_str":
         _check(bool(_SIZE.fullmatch(value)), path, "the expression", value)
     else:
-        _check(bool(re.fullmatch(r"[\w.,>+ -]*" if key in ("as_string", "torch_version") else _NAME, value)), path, "the text", value)
+        _check(
+            bool(re.fullmatch(r"[\w.,>+ -]*" if key in ("as_string", "torch_version") else _NAME, value)),
+            path,
+            "the text",
+            value,
+        )
     return value
 
 

@@ -13,7 +13,6 @@ from oddspot_export.preprocess.plan import Plan
 from oddspot_export.progress import Progress
 
 
-
 @dataclass(frozen=True)
 class Job:
     """What a recipe is told about a training run."""

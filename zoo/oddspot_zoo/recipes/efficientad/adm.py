@@ -24,17 +24,17 @@ class Decomposition(nn.Module):
 
         def branch(kernel: int) -> nn.Sequential:
             first = nn.Conv2d(width, width // 2, kernel, padding="same")
-            # Neither absorption nor thickness can be negative.
-            return nn.Sequential(first, nn.ReLU(), nn.Conv2d(width // 2, LAYERS, kernel, padding="same"), nn.Softplus())
+            return nn.Sequential(first, nn.LeakyReLU(0.1), nn.Conv2d(width // 2, LAYERS, kernel, padding="same"))
 
-        self.encoder = nn.Sequential(nn.Conv2d(channels, width, 3, padding="same"), nn.ReLU())
+        self.encoder = nn.Sequential(nn.Conv2d(channels, width, 3, padding="same"), nn.LeakyReLU(0.1))
         self.absorption = branch(3)
         self.thickness = branch(7).append(nn.AvgPool2d(3, 1, 1, count_include_pad=False))
 
     def forward(self, features: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
         """Absorption and thickness, [n, N, rows, columns], and attenuation, [n, 1, *size]."""
         shared = self.encoder(features)
-        absorption, thickness = self.absorption(shared), self.thickness(shared)
+        # Neither can be negative. A softplus or ReLU here dies on frames that are mostly open belt.
+        absorption, thickness = self.absorption(shared).abs(), self.thickness(shared).abs()
         total = (absorption * thickness).sum(1, keepdim=True)
         return absorption, thickness, functional.interpolate(total, size, mode="bilinear")
 
@@ -52,7 +52,11 @@ def save_maps(module: Decomposition, features: Tensor, view: Array, target: Arra
     top = float(target.max())
     tiles = [
         (visible((np.clip(view, 0, 1) * 255).astype(np.uint8).transpose(1, 2, 0), _TILE), "A good view", INK),
-        tile(target[0], top, "Attenuation", ),
+        tile(
+            target[0],
+            top,
+            "Attenuation",
+        ),
         tile(total[0], top, "As learned"),
         tile(np.abs(total - target)[0], top, "Difference"),
     ]

@@ -62,5 +62,9 @@ def _cube(palette: str) -> tuple[Array, Array]:
     knots, *corners = np.array(PALETTES[palette]).T
     positions = np.linspace(0, 1, 512, dtype=np.float32)
     curve = np.stack([np.interp(positions, knots, channel) for channel in corners], 1)
-    distances, nearest = KDTree(curve).query(np.moveaxis(np.indices([_LEVELS] * 3), 0, -1) / (_LEVELS - 1))
+    colours, tree = np.moveaxis(np.indices([_LEVELS] * 3), 0, -1) / (_LEVELS - 1), KDTree(curve)
+    distances, nearest = tree.query(colours)
+    # Interpolating two of a palette's colours gives a duller one, which must not pass for its dark end.
+    mixed = distances > _NEAR
+    nearest[mixed] = tree.query(colours[mixed] / np.maximum(colours[mixed].max(1, keepdims=True), 1e-6))[1]
     return positions[nearest], distances

@@ -27,7 +27,7 @@ LEARNING_RATE = {"cpu": float(os.environ.get("LR", 2e-3)), "small": 3e-4, "mediu
 WEIGHT_DECAY = 1e-5
 HARD = float(os.environ.get("HARD", 0.999))
 PEN = float(os.environ.get("PEN", 1))
-PENALTY_SIDE, PENALTY_PICTURES = 48, 256
+PENALTY_SIDE, PENALTY_PICTURES = 32, 256
 CACHE_BYTES = 400 << 20
 SAVE_EVERY_S = 10.0
 
@@ -64,17 +64,17 @@ def fit(networks: Networks, module: adm.Decomposition | None, lesson: Lesson, jo
         share = step / lesson.steps
         optimiser.param_groups[0]["lr"] = LEARNING_RATE[lesson.size] * min(1, 20 * share + 0.01, 2 * (1 - share))
 
-        x, teacher = views.get(index, plain=True)
-        student = networks.student(x)[:, : networks.channels]
-        # The published 0.999 is reached gradually: a thousandth of the errors is too little to start from.
+        # As published, only the autoencoder's losses see a recoloured view, at the cost of a second student pass.
+        x, teacher = views.get(index)
+        student, follower = networks.student(x).chunk(2, 1)
+        drawn = networks.autoencoder(x)
+        # The published quantile is reached gradually: a thousandth of the errors is too little to start from.
         loss = hard_mean((student - teacher).square(), (1 - HARD) ** share)
         loss = loss + PEN * networks.student(strangers[stranger, None])[:, : networks.channels].square().mean()
+        loss = loss + (drawn - teacher).square().mean() + (drawn - follower).square().mean()
         if module and lesson.attenuation is not None:
             target = torch.from_numpy(lesson.attenuation[index, None]).to(device)
             loss = loss + adm.WEIGHT * (module(student, x.shape[2:])[2] - target).abs().mean()
-        x, teacher = views.get(index, plain=False)
-        drawn, student = networks.autoencoder(x), networks.student(x)[:, networks.channels :]
-        loss = loss + (drawn - teacher).square().mean() + (drawn - student).square().mean()
 
         optimiser.zero_grad()
         loss.backward()
@@ -123,14 +123,16 @@ class _Views:
         self.networks, self.views, self.device = networks, views, device
         self.cache: dict[tuple[int, int], Tensor] = {}
         with torch.no_grad():
-            features = torch.cat([networks.teacher(self._input(i, 0)) for i in range(0, len(views), -(-len(views) // 48))])
+            features = torch.cat(
+                [networks.teacher(self._input(i, 0)) for i in range(0, len(views), -(-len(views) // 48))]
+            )
             networks.mean.copy_(features.mean((0, 2, 3), keepdim=True))
             spread = features.std((0, 2, 3), keepdim=True)
             networks.spread.copy_(spread + 0.01 * spread.mean() + 1e-6)
 
-    def get(self, index: int, plain: bool) -> tuple[Tensor, Tensor]:
+    def get(self, index: int) -> tuple[Tensor, Tensor]:
         """A normalised view and its target. Each view has a few fixed recolourings, so that those are cached too."""
-        key = index, 0 if plain else int(torch.randint(1, 3, ()))
+        key = index, int(torch.randint(3, ()))
         x = self._input(*key)
         features = self.cache.get(key)
         if features is None:

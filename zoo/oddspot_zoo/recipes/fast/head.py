@@ -27,6 +27,7 @@ PRIOR_FRAMES = 5
 FLOOR = 0.2  # added to e, which is about 1 on good frames: a speck of dust on a still background is no defect
 BLEMISH_SHARE = 0.15  # of the cells, those that the blemishes change most
 BLEMISH_STRENGTH = 0.3
+DIRECTIONS = 144  # the others weigh almost nothing
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Head:
     @classmethod
     def fit(cls, x: Array, groups: Array, changes: Array) -> "Head":
         """From [n, channels, cells] features, and what drawn blemishes added to some of them."""
-        count, channels, _ = x.shape
+        count = len(x)
         whiten = whitener(x - x.mean((0, 2), keepdims=True))
         y = whiten @ x
         mean = y.mean(0)
@@ -60,7 +61,7 @@ class Head:
         y[:, :LEADING] = (lead - explained @ lead).reshape(count, LEADING, -1)
 
         rewhiten = whitener(y)
-        rewhiten = _emphasis(rewhiten @ whiten @ changes) @ rewhiten / np.float32(np.sqrt(channels))
+        rewhiten = _emphasis(rewhiten @ whiten @ changes) @ rewhiten
         energies = energy(rewhiten @ y)
         logs = np.log(energies)
         spread = np.maximum(logs.std(0), 0.1)
@@ -124,9 +125,9 @@ def _emphasis(changes: Array) -> Array:
     marked = sizes >= np.quantile(sizes, 1 - BLEMISH_SHARE)
     cells = cells[marked] / np.sqrt(sizes[marked, None] + 0.3)  # or a few gross blemishes would decide
     variances, axes = np.linalg.eigh((cells.T @ cells).astype(float) + 1e-3 * np.eye(cells.shape[1]))
-    strengths = BLEMISH_STRENGTH * np.maximum(variances, 0) / variances.mean()
+    strengths = BLEMISH_STRENGTH * np.maximum(variances[-DIRECTIONS:], 0) / variances.mean()
     weights = strengths / (1 + strengths)
-    return np.ascontiguousarray((axes * np.sqrt(weights / weights.mean())).T, np.float32)
+    return np.ascontiguousarray((axes[:, -DIRECTIONS:] * np.sqrt(weights / weights.sum())).T, np.float32)
 
 
 def _components(gram: Array) -> Array:

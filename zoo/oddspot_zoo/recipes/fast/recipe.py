@@ -58,7 +58,9 @@ class Fast:
 
     def fit(self, samples: Samples) -> "FittedFast":
         coarse, fine = _split(samples.good)
-        return FittedFast(self, Head.fit(coarse, samples.frames, _split(samples.changes)[0]), Outline.fit(fine, self.grid))
+        return FittedFast(
+            self, Head.fit(coarse, samples.frames, _split(samples.changes)[0]), Outline.fit(fine, self.grid)
+        )
 
     def features(self, graph: Graph) -> tuple[str, str]:
         """Add the input and the trunk. Returns the coarse and the fine features."""

@@ -1,5 +1,7 @@
 """The published schedule (Adamax, learning rate 0.001, MSE, 50 epochs), as one traced step used by every fit."""
 
+from typing import Any
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -10,6 +12,12 @@ from oddspot_zoo.recipes.mobilenet_ae.model import autoencoder
 EPOCHS = 50
 BATCH = 32
 LEARNING_RATE, BETA_1, BETA_2 = 1e-3, 0.9, 0.999
+
+
+def start_at_mean(model: Any, samples: Array) -> None:
+    """Or the few hundred steps of a small training set would go into finding it."""
+    model.layers[-1].bias.assign(samples.mean(0))
+    model.layers[-1].kernel.assign(model.layers[-1].kernel * 0)
 
 
 class Trainer:
@@ -29,9 +37,7 @@ class Trainer:
         """The autoencoder's weights for scaled [n, features] samples."""
         for variable, value in self._start:
             variable.assign(value)
-        # From the mean, or a few hundred steps would go into finding it.
-        self.model.layers[-1].bias.assign(samples.mean(0))
-        self.model.layers[-1].kernel.assign(self.model.layers[-1].kernel * 0)
+        start_at_mean(self.model, samples)
         order = np.concatenate([self._rng.permutation(len(samples)) for _ in range(EPOCHS)])
         batches = np.resize(order, (-(-len(order) // BATCH), BATCH))  # one shape, so one trace
         for step, batch in enumerate(batches, 1):

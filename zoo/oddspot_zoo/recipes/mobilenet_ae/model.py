@@ -65,4 +65,5 @@ def detector(size: tuple[int, int], weights: dict[str, Array], low: Array, span:
 
 
 import os
+
 ACT = os.environ.get("ACT", "relu")

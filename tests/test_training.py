@@ -1,0 +1,154 @@
+"""`train` with the default recipe."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import oddspot
+import oddspot_bench
+import oddspot_export
+import oddspot_zoo
+from helpers import ENGINES, bare, dotted, python, save, texture
+from oddspot.folders import find_images
+from oddspot.frames import decode
+from oddspot_export import TrainingError
+from oddspot_export.graph import Graph, start
+from oddspot_export.progress import silent
+from oddspot_zoo.backbones import MOBILENET_V2
+from oddspot_zoo.holdout import fit_blind
+from oddspot_zoo.mobilenet import trunk
+from oddspot_zoo.samples import Example
+
+
+def test_the_trunk_gives_timms_outputs(data):
+    reference = np.load(data / "reference/mobilenetv2_features.npz")
+    graph = Graph()
+    outputs = trunk(graph, graph.input("view", [1, 3, 128, 128]), MOBILENET_V2.weights(), 15)
+    engine = start(graph.model(**{f"block_{n}": (outputs[n], [None] * 4) for n in (5, 9, 12, 15)}))
+    for name, values in engine.run({"view": reference["image"].transpose(2, 0, 1)[None] / np.float32(255)}).items():
+        np.testing.assert_allclose(values.squeeze(), reference[name].squeeze(), atol=1e-3)
+
+
+@pytest.mark.parametrize(("product", "floor"), [("bottle", 0.99), ("screw", 0.93), ("paper_brg03", 0.96)])
+def test_real_products(data, tmp_path, product, floor):
+    trained = oddspot_zoo.train(data / "suite" / product / "train", tmp_path / "m.onnx")
+    result = oddspot_bench.evaluate(trained.path, data / "suite" / product, pixels=False)
+    assert result.auroc >= floor and result.false_rejects.rate < 0.15 and result.escapes.rate < 0.35
+
+
+@pytest.mark.parametrize(("width", "height"), [(45, 37), (100, 210), (280, 96), (512, 256), (640, 640)])
+def test_any_proportions_train_undistorted_and_agree_across_engines(tmp_path, width, height):
+    rng = np.random.default_rng(0)
+    folder = save(tmp_path / "good", (texture(rng, height, width) for _ in range(12)))
+    trained = oddspot_zoo.train(folder, tmp_path / "m.onnx", false_reject_rate=0.001)
+    rows, columns = trained.info.preprocessing["view"]
+    assert columns / rows == pytest.approx(width / height, rel=0.06)
+    sound = texture(rng, height, width)
+    for frame, verdict in ((sound, False), (dotted(sound, width // 3, height // 2, width // 10), True)):
+        result = oddspot.load(trained.path).score(frame)
+        assert result.is_anomalous == verdict
+        for engine in ENGINES:
+            assert bare(trained.path, engine, [frame[None]])["score"].item() == pytest.approx(result.score, abs=1e-3)
+
+
+def test_one_defective_among_twenty_is_named_and_not_learnt(pills, good, bad, tmp_path):
+    folder = save(tmp_path / "good", map(decode, find_images(pills / "train")[:19]))
+    shutil.copy(bad, folder / "007b.png")
+    trained = oddspot_zoo.train(folder, tmp_path / "m.onnx")
+    assert [path.name for path, _ in trained.odd_images] == ["007b.png"]
+    assert "Too few images" in " ".join(trained.notes)
+    assert [oddspot.load(trained.path).score(path).is_anomalous for path in (good, bad)] == [False, True]
+
+
+def test_identical_images_give_no_nan_and_severe_defects_still_rank(good, tmp_path):
+    frame = decode(good)
+    trained = oddspot_zoo.train(save(tmp_path / "good", [frame] * 8), tmp_path / "m.onnx")
+    detector = oddspot.load(trained.path)
+    scores = [detector.score(dotted(frame, 90, 70, size)).score for size in (0, 2, 40)]
+    assert scores[0] < detector.threshold < scores[1] < scores[2] < 0.99
+    assert "Only 1 of the images differ" in " ".join(trained.notes)
+
+
+@pytest.mark.parametrize("folds", [1, 5])
+def test_no_frame_is_calibrated_by_a_fit_that_saw_it_or_its_copy(folds):
+    class Memoriser:
+        """Its distance is 0 for a value that it has seen in any form, and 1 for a new one."""
+
+        capacity = 1000
+
+        def fit(self, samples):
+            fitted = Memoriser()
+            fitted.known = {*samples.good.ravel(), *samples.changes.ravel()}
+            return fitted
+
+        def measure(self, samples):
+            new = np.array([value not in self.known for value in samples.ravel()], float)
+            return new, new
+
+    Memoriser.folds = folds
+    values = [*range(30), 3, 3, 17]
+    examples = [Example(None, np.full((3, 1), n), np.full((1, 1), n), 1, {}, bytes([n])) for n in values]
+    held_out = fit_blind(Memoriser(), examples, 0, silent).held_out
+    assert len(held_out) >= 5 and held_out.min() == 1
+
+
+def test_defective_images_move_only_the_threshold(pills, model, bad, tmp_path):
+    trained = oddspot_zoo.train(pills / "train", tmp_path / "m.onnx", defective=pills / "test/speck")
+    assert oddspot.load(trained.path).score(bad).score == oddspot.load(model).score(bad).score
+    assert trained.info.threshold > oddspot.read_info(model).threshold
+    assert "catches 3 of 3" in trained.notes[0]
+
+
+def test_a_products_whole_folder_teaches_only_its_good_images(pills, model, tmp_path):
+    shutil.copytree(pills / "train/good", tmp_path / "模型/OK")
+    shutil.copytree(pills / "test/chip", tmp_path / "模型/NG")
+    (tmp_path / "模型/OK/Thumbs.db").touch()
+    for folder in (pills, tmp_path / "模型"):
+        assert oddspot_zoo.train(folder, tmp_path / "m.onnx").path.read_bytes() == model.read_bytes()
+
+
+def test_a_checkpoint_exports_to_the_same_detector(pills, bad, tmp_path):
+    trained = oddspot_zoo.train(pills / "test/good", tmp_path / "a.onnx", checkpoint=tmp_path / "run", side=96)
+    again = oddspot_export.export(tmp_path / "run", tmp_path / "b.onnx")
+    assert again.path.read_bytes() == trained.path.read_bytes()
+
+
+def test_backbones_come_from_a_named_folder_with_no_framework_or_network(pills, tmp_path):
+    shutil.copy(MOBILENET_V2.path(), tmp_path / "model.safetensors")
+    code = """
+import sys
+sys.modules.update(dict.fromkeys(["torch", "tensorflow", "keras", "requests", "openvino"]))
+import oddspot_zoo
+oddspot_zoo.train(sys.argv[1], "m.onnx", backbones=".", side=64)
+"""
+    assert python(code, pills / "test/good", cwd=tmp_path).stderr == ""
+    (tmp_path / "model.safetensors").write_bytes(b"other")
+    with pytest.raises(oddspot.OddspotError, match="checksum"):
+        oddspot_zoo.train(pills / "train", tmp_path / "m.onnx", backbones=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"recipe": "padim"}, "unknown recipe"),
+        ({"steps": 5}, "no option 'steps'"),
+        ({"false_reject_rate": 5}, "0.01 is 1%"),
+        ({"side": 9}, "side runs"),
+        ({"seed": -1}, "seed"),
+    ],
+)
+def test_bad_settings_are_named(pills, tmp_path, settings, cause):
+    with pytest.raises(TrainingError, match=cause):
+        oddspot_zoo.train(pills / "train", tmp_path / "m.onnx", **settings)
+
+
+def test_bad_folders_are_named(pills, tmp_path):
+    with pytest.raises(TrainingError, match="at least 5"):
+        oddspot_zoo.train(pills / "test/chip", tmp_path / "m.onnx")
+    folder = shutil.copytree(pills / "test/good", tmp_path / "good")
+    Image.new("RGB", (400, 100)).save(folder / "other-camera.png")
+    with pytest.raises(oddspot.FrameError, match="other-camera.*proportions"):
+        oddspot_zoo.train(folder, tmp_path / "m.onnx")
+    assert not (tmp_path / "m.onnx").exists()
