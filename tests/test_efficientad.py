@@ -141,7 +141,9 @@ def test_both_recipes_from_images_to_a_file(tmp_path):
     kinds = [[node.op_type for node in onnx.load(tmp_path / name).graph.node] for name in ("adm.onnx", "plain.onnx")]
     assert kinds[0].count("Conv") == kinds[1].count("Conv")  # nothing of the module is exported
     again = oddspot_export.export(tmp_path / "run", tmp_path / "again.onnx").path
-    scores = [oddspot.load(path).score(tmp_path / "test/wire/000.png").score for path in (again, tmp_path / "plain.onnx")]
+    scores = [
+        oddspot.load(path).score(tmp_path / "test/wire/000.png").score for path in (again, tmp_path / "plain.onnx")
+    ]
     assert scores[0] == pytest.approx(scores[1], abs=1e-5)
 
 
@@ -155,7 +157,9 @@ def test_a_published_size_trains_with_its_teacher_and_says_when_it_lacks_one(pil
 
 
 def test_distilling_gives_a_teacher_that_has_learnt(data, tmp_path):
-    photos = save(tmp_path / "photos", (np.asarray(Image.open(path)) for path in sorted((data / "natural").iterdir())[:8]))
+    photos = save(
+        tmp_path / "photos", (np.asarray(Image.open(path)) for path in sorted((data / "natural").iterdir())[:8])
+    )
     explained = oddspot_zoo.distil(photos, tmp_path / "t.safetensors", steps=60, terms="for this test")
     assert explained > 0.05
     assert "for this test" in EfficientAd(Job(0, None, silent, None), teacher=tmp_path / "t.safetensors").licence

@@ -52,7 +52,10 @@ def test_the_line_loop_reads_video(model, good, bad, tmp_path):
 
 def test_cpp_gets_pythons_scores_on_both_engines(model, good, bad, tmp_path):
     need(shutil.which("cmake") and "ONNXRUNTIME_ROOT" in os.environ, "needs cmake, and ONNXRUNTIME_ROOT set")
-    engines = f"-DONNXRUNTIME_ROOT={os.environ['ONNXRUNTIME_ROOT']}", f"-DOpenVINO_DIR={openvino.get_cmake_path()}"
+    engines = (
+        f"-DONNXRUNTIME_ROOT={os.environ['ONNXRUNTIME_ROOT']}",
+        f"-DOpenVINO_DIR={openvino.utils.get_cmake_path()}",
+    )
     run("cmake", "-S", ROOT / "examples/cpp", "-B", tmp_path, *engines)
     run("cmake", "--build", tmp_path, "--parallel", 2)
     frames = [tmp_path / name for name in ("good.ppm", "bad.ppm", "small.ppm")]

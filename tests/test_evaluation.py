@@ -37,7 +37,9 @@ def test_the_intervals_hold_what_they_claim():
     rng, truth = np.random.default_rng(0), stats.norm.cdf(2 / 2**0.5)
     areas = (metrics.auroc(rng.normal(0, 1, 20), rng.normal(2, 1, 40)) for _ in range(300))
     assert np.mean([low <= truth <= high for low, high in (metrics.auroc_interval(a, 20, 40) for a in areas)]) > 0.93
-    assert metrics.Rate.of(np.arange(40) < 3).interval == pytest.approx(stats.binomtest(3, 40).proportion_ci(method="wilson"))
+    assert metrics.Rate.of(np.arange(40) < 3).interval == pytest.approx(
+        stats.binomtest(3, 40).proportion_ci(method="wilson")
+    )
 
 
 def test_pixel_figures_equal_a_direct_computation(model, pills):
@@ -71,7 +73,10 @@ def test_leaks_and_unreadable_images_are_reported(model, pills, tmp_path):
     (folder / "good/torn.png").write_bytes(b"torn")
     result = cli("evaluate", model, folder, "--train", pills / "train", status=1)
     assert " of 13 good parts" in result.stdout and "Best possible F1" in result.stdout
-    assert [("renamed.bmp" in line, "torn.png" in line) for line in result.stderr.splitlines()] == [(True, False), (False, True)]
+    assert [("renamed.bmp" in line, "torn.png" in line) for line in result.stderr.splitlines()] == [
+        (True, False),
+        (False, True),
+    ]
 
 
 def test_the_report_in_chromium(model, pills, tmp_path):

@@ -27,7 +27,9 @@ def sequential(shape=(32, 32, 3)):
     keras.utils.set_random_seed(0)
     normalise = layers.Normalization(mean=[0.4, 0.5, 0.6], variance=[0.1, 0.2, 0.3])
     head = layers.Dropout(0.5), layers.GlobalAveragePooling2D(), layers.Dense(5)
-    return keras.Sequential([keras.Input(shape, name="pixels"), normalise, layers.Conv2D(4, 3, activation="gelu"), *head])
+    return keras.Sequential(
+        [keras.Input(shape, name="pixels"), normalise, layers.Conv2D(4, 3, activation="gelu"), *head]
+    )
 
 
 def assert_same(model, path, shape):

@@ -30,7 +30,10 @@ def convnet():
 
 ARCHITECTURES = {
     "convnet": (convnet, (1, 3, 16, 16)),
-    "transformer": (lambda: nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 32, batch_first=True), 2), (1, 6, 16)),
+    "transformer": (
+        lambda: nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 32, batch_first=True), 2),
+        (1, 6, 16),
+    ),
     "decoder": (
         lambda: nn.Sequential(nn.ConvTranspose2d(2, 8, 4, 2), nn.GroupNorm(2, 8), nn.SiLU(), nn.PixelShuffle(2)),
         (1, 2, 5, 5),
@@ -140,7 +143,9 @@ def test_the_gate_stops_a_detector_that_differs_from_its_source(model, good, tmp
         return (distance + 0.2, cells) if quantity == "scores" else (distance, cells[..., ::-1])
 
     with pytest.raises(ExportError, match=quantity):
-        write_detector(Blueprint.from_info(oddspot.read_info(model)), replace(network, run=run), tmp_path / "m.onnx", [good])
+        write_detector(
+            Blueprint.from_info(oddspot.read_info(model)), replace(network, run=run), tmp_path / "m.onnx", [good]
+        )
     assert not (tmp_path / "m.onnx").exists()
 
 
@@ -168,7 +173,9 @@ def paper(tmp_path):
 def test_a_foreign_detector_is_wrapped_and_calibrated(paper, tmp_path, names):
     folder, frame = paper
     export(Darkness(*names), tmp_path / "theirs.onnx", input_shape=(1, 3, 64, 64))
-    cli("export", tmp_path / "theirs.onnx", "-o", tmp_path / "m.onnx", "--images", folder, "--false-reject-rate", "0.1%")
+    cli(
+        "export", tmp_path / "theirs.onnx", "-o", tmp_path / "m.onnx", "--images", folder, "--false-reject-rate", "0.1%"
+    )
     for engine in ENGINES:
         detector = oddspot.load(tmp_path / "m.onnx", engine)
         assert not detector.score(frame).is_anomalous
@@ -190,7 +197,9 @@ def test_a_model_that_is_no_detector_is_not_wrapped(paper, tmp_path, module, cau
 
 
 def test_a_classifier_gets_plain_int8(pills, tmp_path):
-    written = export(convnet(), tmp_path / "m.onnx", input_shape=(1, 3, 32, 32), images=pills / "train", precision="int8")
+    written = export(
+        convnet(), tmp_path / "m.onnx", input_shape=(1, 3, 32, 32), images=pills / "train", precision="int8"
+    )
     assert "QuantizeLinear" in {node.op_type for node in onnx.load(written.path).graph.node}
     assert written.info is None and "INT8 on this CPU" in written.notes[0]
 
@@ -238,3 +247,14 @@ def test_int8_that_keeps_the_scores_but_ruins_the_maps_is_not_written(model, pil
 def test_export_never_replaces_its_source_and_int8_needs_images(model, tmp_path):
     assert "also an input" in cli("export", model, "-o", model, status=1).stderr
     assert "--images" in cli("export", model, "-o", tmp_path / "m.onnx", "--precision", "int8", status=1).stderr
+
+
+def test_weights_in_the_models_own_side_file_are_joined(tmp_path):
+    export(convnet(), tmp_path / "whole.onnx", input_shape=(1, 3, 16, 16))
+    split = {"save_as_external_data": True, "location": "m.onnx.data", "size_threshold": 0}
+    onnx.save(onnx.load(tmp_path / "whole.onnx"), tmp_path / "m.onnx", **split)
+    joined = export(tmp_path / "m.onnx", tmp_path / "out/m.onnx").path
+    x = [np.ones((1, 3, 16, 16), "f")]
+    np.testing.assert_array_equal(
+        *(bare(path, "onnxruntime", x)["output"] for path in (joined, tmp_path / "whole.onnx"))
+    )

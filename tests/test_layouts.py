@@ -85,13 +85,13 @@ def test_a_ring_is_unwrapped_and_its_heatmap_wrapped_back(tmp_path):
     assert not scored(path, dotted(frame, 150, 150, 40)).is_anomalous
     for x, y in ((150, 40), (72, 228), (260, 150)):  # the last is on the seam
         result = scored(path, dotted(frame, x, y))
-        assert result.is_anomalous and np.hypot(*np.subtract(peak(result), (x, y))) < 25
+        assert result.is_anomalous and covers(result.defects[0], x, y) and result.defects[0].width < 120
 
 
 def test_a_12_px_dot_in_an_8000x2000_frame_is_found_in_its_place(tmp_path):
     rng = np.random.default_rng(0)
     folder = save(tmp_path / "good", (texture(rng, 2000, 8000, 1) for _ in range(5)), ".bmp")
-    path = oddspot_zoo.train(folder, tmp_path / "m.onnx", layout=Layout(tile=640), false_reject_rate=1e-3).path
+    path = oddspot_zoo.train(folder, tmp_path / "m.onnx", layout=Layout(tile=640)).path
     detector, frame = oddspot.load(path), texture(rng, 2000, 8000, 1)
     assert not detector.score(frame).is_anomalous
     for x, y in ((320, 320), (640, 640), (4000, 1000), (7994, 1994), (6, 900)):
@@ -119,7 +119,7 @@ def test_a_turning_part_is_followed_and_the_rest_of_the_frame_is_still_watched(t
     result = scored(path, frame)
     assert result.is_anomalous and np.hypot(*(peak(result) - spot)) < 16
     assert scored(path, dotted(capsule(rng)[0], 20, 20, 16, 200)).is_anomalous
-    assert scored(path, np.full_like(frame, 30)).is_anomalous
+    assert oddspot.load(path).score(np.full_like(frame, 30)).is_anomalous
 
 
 def test_12_bit_data_is_used_in_full_on_one_scale(tmp_path):
@@ -143,7 +143,7 @@ def test_the_x_ray_chain_in_segments(tmp_path):
 def test_real_16_bit_radiographs_keep_their_depth(data):
     paths = sorted((data / "xray16").glob("*.tif"))
     plan = survey(paths, Layout(gamma=0.8, denoise=0.5), lambda height, width: fit_area(height, width, 160, 16))
-    assert decode(paths[0]).dtype == plan.frame.dtype == np.uint16
+    assert decode(paths[0]).dtype == plan.frame.dtype == "uint16"
     view = Cutter(plan).read(paths[0])["views"]
     assert len(np.unique(view)) > 5000 and np.ptp(view) > 0.3
 

@@ -124,7 +124,9 @@ def test_a_download_is_retried_and_lands_whole_or_not_at_all(server, cache, faul
 def test_pulls_at_once_and_a_damaged_cache(server):
     reports = []
     with ThreadPoolExecutor(4) as pool:
-        (path,) = set(pool.map(lambda _: pull("cap", None, server.url, lambda *report: reports.append(report)), range(4)))
+        (path,) = set(
+            pool.map(lambda _: pull("cap", None, server.url, lambda *report: reports.append(report)), range(4))
+        )
     assert reports[-1][1] == reports[-1][2] == SMALL.stat().st_size
     path.write_bytes(b"rot")
     assert pull("cap", source=server.url).read_bytes() == SMALL.read_bytes()
@@ -147,7 +149,10 @@ def test_a_hugging_face_repository_and_its_token(server, monkeypatch):
     pull("cap", source=server.url)
     monkeypatch.setenv("HF_ENDPOINT", server.url)
     pull("cap", source="hf://plant/zoo")
-    assert server.seen[1::2] == [("/cap/cap-1.onnx", None), ("/plant/zoo/resolve/main/cap/cap-1.onnx", "Bearer made-up")]
+    assert server.seen[1::2] == [
+        ("/cap/cap-1.onnx", None),
+        ("/plant/zoo/resolve/main/cap/cap-1.onnx", "Bearer made-up"),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ class Calibration:
             limit = max(self.held_out[max(0, count - 2)], self.score.centre + float(reach) * self.score.spread)
         # Some room over near-identical frames, and over the rounding that differs between engines.
         limit = max(limit, self.score.centre + NormalDist().inv_cdf(1 - rate) * MIN_SPREAD)
-        return replace(self, threshold=round(float(self.score(limit)) + 1e-4, 4), false_reject_rate=rate)
+        return replace(self, threshold=self.threshold_at(limit), false_reject_rate=rate)
 
     def between(self, defective: Array) -> "Calibration":
         """With the threshold that best parts the held-out good frames from these defective distances."""
@@ -103,7 +103,11 @@ class Calibration:
         # A few gross defects say nothing about the subtle ones, so they lift the threshold only so far.
         ceiling = max(good[-1], float(self.score.invert(self.threshold))) + _MAX_LIFT * self.score.spread
         limit = min(float(cuts[np.argmin(rejected + escaped)]), ceiling)
-        return replace(self, threshold=round(float(self.score(limit)), 4), false_reject_rate=None)
+        return replace(self, threshold=self.threshold_at(limit), false_reject_rate=None)
+
+    def threshold_at(self, distance: float) -> float:
+        """Rounded up, so that this distance passes; and always under the score that the guards give."""
+        return min(round(float(self.score(distance)) + 1e-4, 4), MAX_SCORE - 0.01)
 
     def caveats(self) -> list[str]:
         rate, count = self.false_reject_rate, len(self.held_out)

@@ -104,7 +104,7 @@ def _own(source: Any) -> tuple[Blueprint, Network] | None:
     if not isinstance(source, Path) or source.suffix.lower() != ".onnx":
         return None
     file = ModelFile.read(source)
-    if FORMAT_KEY not in file.properties():
+    if all(entry.key != FORMAT_KEY for entry in file.parse(f"{source.name}.data").metadata_props):
         return None
     blueprint = Blueprint.from_info(ModelInfo.of(file))
     if blueprint.precision != "fp32":

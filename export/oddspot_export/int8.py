@@ -19,13 +19,12 @@ from oddspot_export.parity import Difference, enforce, exercise
 from oddspot_export.preprocess.cut import Cutter
 from oddspot_export.preprocess.survey import spread_over
 from oddspot_export.progress import Progress
-from oddspot_export.quantise import quantise, speed_note
+from oddspot_export.quantise import SHARES, quantise, speed_note
 from oddspot_export.variation import shifted
 from oddspot_export.writer import Written, build, results_by_engine
 
 CALIBRATION_VIEWS, CHECK_VIEWS = 96, 24
-SHARES = (1.0, 0.5, 0.25)  # of the convolutions, tried in turn
-SCORE_LIMIT, MAP_LIMIT = 0.05, 0.05  # root mean square, on the score's scale
+SCORE_LIMIT, MAP_LIMIT = 0.04, 0.04  # root mean square, on the score's scale
 MARGIN = 0.1  # a verdict this far from the threshold must not change
 SELF_TEST_TOLERANCE = 0.05  # engines round INT8 differently; saturation is far larger
 
@@ -61,9 +60,7 @@ def write_int8(blueprint: Blueprint, network: Network, path: Path, good: Sequenc
         except ExportError:
             if share == SHARES[-1]:
                 raise
-    notes = [speed_note(fp32, file, {"image": sound[0][None]})]
-    if share < 1:
-        notes.append(f"The first {share:.0%} of the convolutions are INT8: with more, the gate failed.")
+    notes = [f"The last {share:.0%} of the convolutions are INT8.", speed_note(fp32, file, {"image": sound[0][None]})]
     save(file)
     return Written(path, parity, ModelInfo.of(file), tuple(notes))
 
@@ -91,7 +88,7 @@ def recalibrate(old: Calibration, before: Array, after: Array) -> Calibration:
     )
     if old.false_reject_rate is not None:
         return new.at_rate(old.false_reject_rate)
-    return replace(new, threshold=round(float(new.score(moved(old.score.invert(old.threshold), 0))), 4))
+    return replace(new, threshold=new.threshold_at(float(moved(old.score.invert(old.threshold), 0))))
 
 
 def _differences(file: ModelFile, frames: Sequence[Array], expected: Sequence[Result]) -> list[Difference]:

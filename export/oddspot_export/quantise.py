@@ -16,11 +16,12 @@ from oddspot_export.errors import ExportError
 from oddspot_export.graph import true_inputs
 from oddspot_export.sources import quiet
 
+SHARES = (0.82, 0.7, 0.5, 0.25)  # of the convolutions: a detector tries each in turn until the gate passes
 WORTHWHILE = 1.05
 
 
-def quantise(model: onnx.ModelProto, inputs: Sequence[Array], share: float = 1.0) -> onnx.ModelProto:
-    """With the first `share` of the convolutions in INT8. The early ones work on the most pixels."""
+def quantise(model: onnx.ModelProto, inputs: Sequence[Array], share: float = SHARES[0]) -> onnx.ModelProto:
+    """With the last `share` of the convolutions in INT8. Rounding in the first ones does the most harm."""
     from onnxruntime import quantization  # slow to import
 
     model = onnx.ModelProto.FromString(model.SerializeToString())
@@ -29,7 +30,7 @@ def quantise(model: onnx.ModelProto, inputs: Sequence[Array], share: float = 1.0
     convs = [number for number, node in enumerate(model.graph.node) if node.op_type == "Conv"]
     if not convs:
         raise ExportError("the model has no convolution, so INT8 has nothing to speed up")
-    nodes = model.graph.node[convs[0] : convs[max(1, round(share * len(convs))) - 1] + 2]
+    nodes = model.graph.node[convs[-max(1, round(share * len(convs)))] : convs[-1] + 2]
     feeds = ({true_inputs(model.graph)[0].name: value} for value in inputs)
 
     class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]

@@ -1,6 +1,7 @@
 """Read a model file and make sure that it is safe to hand to an engine."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -35,8 +36,8 @@ class ModelFile:
         graph = _read(path)
         return cls(str(path), graph, _read(path.with_suffix(".bin")) if path.suffix.lower() == ".xml" else None)
 
-    def parse(self) -> Any:
-        """The `onnx.ModelProto`, or the root element of IR. Refuses a graph that names other files."""
+    def parse(self, side_file: str | None = None) -> Any:
+        """The `onnx.ModelProto`, or the root element of IR. Refuses a graph that names any file but `side_file`."""
         import onnx
 
         try:
@@ -47,8 +48,11 @@ class ModelFile:
             raise ModelError(f"{self.name} is cut off, damaged or not a model file: copy it again") from error
         if not model.graph.output:
             raise ModelError(f"{self.name} is empty or not a model file: copy it again")
-        if _names_external_data(model):
-            raise ModelError(f"{self.name} keeps external data in other files: save it as one file")
+        if set(_external_files(model)) - {side_file}:
+            raise ModelError(
+                f"{self.name} keeps external data in other files: save it as one file "
+                "(`oddspot export` does that for weights in MODEL.onnx.data)"
+            )
         return model
 
     def properties(self) -> dict[str, str]:
@@ -77,13 +81,13 @@ def _read(path: Path) -> bytes:
         raise ModelError(f"cannot read {path}: {brief(error)}") from error
 
 
-def _names_external_data(message: Any) -> bool:
+def _external_files(message: Any) -> Iterator[str]:
     """Walks every field, because tensors also hide in attributes, subgraphs and functions."""
     if message.DESCRIPTOR.name == "TensorProto":
-        return bool(message.data_location or message.external_data)
+        if message.data_location or message.external_data:
+            yield from [entry.value for entry in message.external_data if entry.key == "location"] or [""]
+        return
     for descriptor, value in message.ListFields():
-        if descriptor.message_type is None:
-            continue
-        if any(map(_names_external_data, [value] if hasattr(value, "ListFields") else value)):
-            return True
-    return False
+        if descriptor.message_type is not None:
+            for inner in [value] if hasattr(value, "ListFields") else value:
+                yield from _external_files(inner)

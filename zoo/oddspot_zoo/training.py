@@ -1,6 +1,7 @@
 """Good images in, one checked model file out: the path that every recipe takes."""
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +29,7 @@ from oddspot_zoo.recipe_table import RECIPES, find
 from oddspot_zoo.recipes import Job, Recipe
 from oddspot_zoo.samples import Example, copies_for, read_examples
 
-MAX_VIEWS_HELD = 10_000  # keeps training under 2 GB however many images there are
+MAX_PIXELS_HELD = 4000 * 160**2  # in views: keeps training under 2 GB however many images there are
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,9 @@ def train(
     job = Job(seed, backbones, progress, output)
     learner = start_recipe(recipe, job, options)
     plan = survey(paths, layout or Layout(), learner.view_size)
-    kept = spread_over(len(paths), max(MIN_IMAGES, MAX_VIEWS_HELD // len(plan.windows)))
+    kept = spread_over(len(paths), max(MIN_IMAGES, MAX_PIXELS_HELD // (len(plan.windows) * math.prod(plan.view))))
     if len(kept) < len(paths):
-        notes.append(f"Used {len(kept)} of the {len(paths)} images, evenly spaced: {MAX_VIEWS_HELD} views are enough.")
+        notes.append(f"Used {len(kept)} of the {len(paths)} images, evenly spaced: more would add little.")
         paths = [paths[index] for index in kept]
 
     cutter, embed = Cutter(plan), learner.embedder(plan)

@@ -51,7 +51,6 @@ def locate(graph: Graph, image: str, plan: Plan, pose: Pose) -> Located:
     centres = cell_centres(plan, size)
     centre = graph.MatMul(weights, centres)
     positions = graph.Sub(centres.T, graph.Reshape(centre, [2, 1]))
-    axes = graph.tensor(np.eye(2))
     if pose.turn:
         axis = _long_axis(graph, graph.Gemm(graph.Mul(positions, weights), positions, transB=1))
         along = graph.MatMul(axis, positions)
@@ -59,6 +58,8 @@ def locate(graph: Graph, image: str, plan: Plan, pose: Pose) -> Located:
         axis = graph.Where(graph.Less(skew, 0.0), graph.Neg(axis), axis)  # the thin end points right
         axes = graph.Concat(axis, graph.MatMul(axis, [[0.0, 1.0], [-1.0, 0.0]]), axis=0)
         positions = graph.MatMul(axes, positions)
+    else:
+        axes = graph.tensor(np.eye(2))
     return Located(graph.Reshape(silhouette, [1, 1, *size]), centre, axes, positions)
 
 

@@ -13,7 +13,7 @@ import onnx
 
 from oddspot.errors import OddspotError, brief
 from oddspot.frames import Array
-from oddspot.modelfile import ModelFile
+from oddspot.modelfile import MAX_MODEL_BYTES, ModelFile
 from oddspot_export.errors import ExportError
 from oddspot_export.frameworks import require_framework
 from oddspot_export.graph import shape_of, start, true_inputs
@@ -35,7 +35,7 @@ def open_source(source: Any, input_shape: Sequence[int] | None = None) -> Source
     """Convert a file, a SavedModel's folder, or a live Keras or PyTorch model."""
     kind = _kind(source)
     if kind == "onnx":
-        return _from_onnx(ModelFile.read(source).parse(), input_shape)
+        return _from_onnx(read_onnx(source), input_shape)
     require_framework(kind)
     try:
         with quiet():
@@ -52,6 +52,19 @@ def open_source(source: Any, input_shape: Sequence[int] | None = None) -> Source
             cause = cause.__cause__
         name = source if isinstance(source, Path) else type(source).__name__
         raise ExportError(f"cannot convert {name}: {brief(cause)}") from error
+
+
+def read_onnx(path: Path) -> onnx.ModelProto:
+    """With its weights, which PyTorch's exporter puts in `NAME.onnx.data`. No other file is ever read."""
+    side = path.with_name(f"{path.name}.data")
+    model: onnx.ModelProto = ModelFile.read(path).parse(side.name)
+    try:
+        if side.exists() and side.stat().st_size > MAX_MODEL_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_MODEL_BYTES >> 20} MiB")
+        onnx.load_external_data_for_model(model, str(path.parent))
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise ExportError(f"cannot read {side}: {brief(error)}") from error
+    return model
 
 
 @contextmanager

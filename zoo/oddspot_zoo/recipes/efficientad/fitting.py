@@ -3,7 +3,6 @@
 import hashlib
 import io
 import math
-import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,10 +22,10 @@ from oddspot_zoo.recipes.efficientad.distil import random_crops
 from oddspot_zoo.recipes.efficientad.model import Networks, normalise
 
 # The papers' 1e-4 suits tens of thousands of steps.
-LEARNING_RATE = {"cpu": float(os.environ.get("LR", 2e-3)), "small": 3e-4, "medium": 3e-4}
+LEARNING_RATE = {"cpu": 2e-3, "small": 3e-4, "medium": 3e-4}
 WEIGHT_DECAY = 1e-5
-HARD = float(os.environ.get("HARD", 0.999))
-PEN = float(os.environ.get("PEN", 1))
+HARD = 0.999
+MAX_GRADIENT = 5.0
 PENALTY_SIDE, PENALTY_PICTURES = 32, 256
 CACHE_BYTES = 400 << 20
 SAVE_EVERY_S = 10.0
@@ -64,13 +63,13 @@ def fit(networks: Networks, module: adm.Decomposition | None, lesson: Lesson, jo
         share = step / lesson.steps
         optimiser.param_groups[0]["lr"] = LEARNING_RATE[lesson.size] * min(1, 20 * share + 0.01, 2 * (1 - share))
 
-        # As published, only the autoencoder's losses see a recoloured view, at the cost of a second student pass.
+        # All losses share one view. Recolouring it for the autoencoder's alone, as published, doubles a step's cost.
         x, teacher = views.get(index)
         student, follower = networks.student(x).chunk(2, 1)
         drawn = networks.autoencoder(x)
         # The published quantile is reached gradually: a thousandth of the errors is too little to start from.
         loss = hard_mean((student - teacher).square(), (1 - HARD) ** share)
-        loss = loss + PEN * networks.student(strangers[stranger, None])[:, : networks.channels].square().mean()
+        loss = loss + networks.student(strangers[stranger, None])[:, : networks.channels].square().mean()
         loss = loss + (drawn - teacher).square().mean() + (drawn - follower).square().mean()
         if module and lesson.attenuation is not None:
             target = torch.from_numpy(lesson.attenuation[index, None]).to(device)
@@ -78,7 +77,7 @@ def fit(networks: Networks, module: adm.Decomposition | None, lesson: Lesson, jo
 
         optimiser.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(learners.parameters(), float(os.environ.get("CLIP", 5)))
+        nn.utils.clip_grad_norm_(learners.parameters(), MAX_GRADIENT)
         optimiser.step()
         progress.save(step + 1, step + 1 == lesson.steps)
     job.progress("Training", lesson.steps, lesson.steps)

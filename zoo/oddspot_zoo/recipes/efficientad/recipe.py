@@ -27,27 +27,27 @@ from oddspot_zoo.recipes.efficientad.model import Networks, normalise
 from oddspot_zoo.recipes.efficientad.teacher import load_teacher
 
 TEACHER = "pdn-cpu"
-SIDE, PUBLISHED_SIDE = 128, 256
-MAX_ZOOM = 2.0
-STEPS = 2000
+# Small frames are enlarged to this too: the teacher's 33-pixel patches must be small beside the part.
+SIDE, PUBLISHED_SIDE = 160, 256
+EPOCHS, MIN_STEPS, MAX_STEPS = 7, 600, 1500
 
 
 class EfficientAd:
     folds = 1
     capacity = 400
-    augment_to = 200
+    augment_to = 0  # shifted copies blur what the autoencoder knows of each place
     blemishes = 0
 
     def __init__(
         self,
         job: Job,
         side: int | None = None,
-        steps: int = STEPS,
+        steps: int | None = None,
         size: str | None = None,
         teacher: StrPath | None = None,
         photos: StrPath | None = None,
     ) -> None:
-        if not 1 <= steps < 1 << 24:
+        if steps is not None and not 1 <= steps < 1 << 24:
             raise TrainingError(f"steps run from 1 to {(1 << 24) - 1}, not {steps}")
         path = pull(TEACHER, source=SHELF) if teacher is None else Path(teacher)
         self.teacher, self.size = load_teacher(path)
@@ -62,20 +62,20 @@ class EfficientAd:
                 about = file.metadata() or {}
         self.origin = f"teacher {about.get('origin', 'supplied by the user')}"
         self.licence = f"teacher: {about.get('licence', 'not stated')}"
-        self.job, self.side = job, side and check_side(side)
+        usual = SIDE if self.size == "cpu" else PUBLISHED_SIDE
+        self.job, self.side, self.steps = job, check_side(usual if side is None else side), steps
         self.photos = find_images(photos) if photos else []
-        self.settings: dict[str, Any] = {"size": self.size, "steps": steps}
+        self.settings: dict[str, Any] = {"size": self.size, "side": self.side}
 
     def view_size(self, height: int, width: int) -> tuple[int, int]:
-        usual = SIDE if self.size == "cpu" else PUBLISHED_SIDE
-        side = self.side or max(64, min(usual, MAX_ZOOM * math.sqrt(height * width)))
-        return fit_area(height, width, side, 16)
+        return fit_area(height, width, self.side, 16)
 
     def embedder(self, plan: Plan) -> Callable[[Array], Array]:
         self.plan = plan
         return lambda view: view.astype(np.float16)
 
     def fit(self, samples: Samples) -> "FittedEfficientAd":
+        self.settings["steps"] = self.steps or min(MAX_STEPS, max(MIN_STEPS, EPOCHS * len(samples.good)))
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.job.seed)
             networks = Networks(self.teacher, self.size, self.plan.view)
@@ -91,7 +91,7 @@ class EfficientAdAdm(EfficientAd):
         self,
         job: Job,
         side: int | None = None,
-        steps: int = STEPS,
+        steps: int | None = None,
         size: str | None = None,
         teacher: StrPath | None = None,
         photos: StrPath | None = None,

@@ -46,7 +46,7 @@ def mobilenet(view: Any, weights: dict[str, Array]) -> Any:
 def autoencoder(features: int) -> Any:
     stack = [keras.Input((features,)), layers.Dropout(DROPOUT)]
     for width in WIDTHS:
-        stack += [layers.Dense(width, activation=ACT), layers.BatchNormalization()]
+        stack += [layers.Dense(width, activation="relu"), layers.BatchNormalization()]
     return keras.Sequential([*stack, layers.Dense(features)], name="autoencoder")
 
 
@@ -62,8 +62,3 @@ def detector(size: tuple[int, int], weights: dict[str, Array], low: Array, span:
     cells = layers.Reshape((1, 2 * rows, 2 * columns), name="map")(spread(ops.log(errors)))
     spread.set_weights([np.kron(recentre(rows), recentre(columns)).T])
     return keras.Model(view, [ops.log(ops.mean(errors, -1)), cells])
-
-
-import os
-
-ACT = os.environ.get("ACT", "relu")

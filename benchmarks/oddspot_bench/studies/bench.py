@@ -1,0 +1,111 @@
+"""What the studies share: the data, a cache of trained models, and tables."""
+
+import hashlib
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import psutil
+
+from oddspot.archive import cores
+from oddspot.folders import find_images
+from oddspot_bench.evaluation import Evaluation
+from oddspot_export.preprocess.survey import spread_over
+from oddspot_zoo.training import train
+
+CLI = (sys.executable, "-m", "oddspot_cli")
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"), "1")
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+    def markdown(self) -> str:
+        lines = [self.header, ["---"] * len(self.header), *self.rows]
+        return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One model to train."""
+
+    folder: Path
+    recipe: str = "fast"
+    seed: int = 0
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Bench:
+    data: Path
+    work: Path
+    only: tuple[str, ...] = ()
+    peer_python: Path | None = None
+
+    @property
+    def products(self) -> list[Path]:
+        found = sorted(path for path in (self.data / "suite").iterdir() if path.is_dir())
+        return [path for path in found if not self.only or path.name in self.only]
+
+    def path(self, run: Run) -> Path:
+        name = f"{run.folder.parent.name}-{run.recipe}-{hashlib.sha256(repr(run).encode()).hexdigest()[:8]}"
+        return self.work / "models" / f"{name}.onnx"
+
+    def models(self, runs: Iterable[Run]) -> list[Path]:
+        """Train those that are not there yet, one to a core. An interrupted study goes on where it stopped."""
+        wanted = [(run, self.path(run)) for run in runs]
+        missing = {path: run for run, path in wanted if not path.exists()}
+        if missing:
+            context = multiprocessing.get_context("spawn")
+            with mock.patch.dict(os.environ, _ONE_THREAD), ProcessPoolExecutor(cores(), context) as pool:
+                list(pool.map(_train, missing.values(), missing))
+        return [path for _, path in wanted]
+
+    def subset(self, folder: Path, count: int) -> Path:
+        """A folder of `count` evenly spaced images."""
+        target, paths = self.work / "subsets" / f"{folder.parent.name}-{count}" / "train", find_images(folder)
+        target.mkdir(parents=True, exist_ok=True)
+        for index in spread_over(len(paths), count):
+            shutil.copyfile(paths[index], target / paths[index].name)
+        return target
+
+
+def verdicts(results: Sequence[Evaluation]) -> list[str]:
+    """Mean AUROC, false rejects pooled, and the mean share of defects caught."""
+    rejected, good = np.sum([(each.false_rejects.count, each.false_rejects.total) for each in results], 0)
+    caught = 1 - np.mean([each.escapes.rate for each in results])
+    return [
+        f"{np.mean([each.auroc for each in results]):.3f}",
+        f"{rejected}/{good} ({rejected / good:.1%})",
+        f"{caught:.1%}",
+    ]
+
+
+def timed(*command: object) -> tuple[float, float]:
+    """A whole process's seconds, and its peak memory in MB."""
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.005)
+    if process.returncode:
+        raise RuntimeError(f"{command} ended with status {process.returncode}")
+    return time.perf_counter() - start, peak / 1e6
+
+
+def _train(run: Run, path: Path) -> None:
+    train(run.folder, path, run.recipe, seed=run.seed, **run.options)
+    sys.stderr.write(f"trained {path.name}\n")

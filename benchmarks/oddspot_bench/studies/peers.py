@@ -1,0 +1,93 @@
+"""All four recipes beside anomalib's PaDiM, PatchCore and EfficientAD-S. Run it on an idle machine."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from oddspot_bench import metrics
+from oddspot_bench.charts import Point, accuracy_against_latency
+from oddspot_bench.evaluation import evaluate
+from oddspot_bench.latency import profile
+from oddspot_bench.studies.bench import CLI, Bench, Table, timed
+from oddspot_export.convert import export
+from oddspot_export.files import write_whole
+from oddspot_export.sources import read_onnx
+from oddspot_zoo.recipe_table import RECIPES
+
+PEERS = ("PaDiM", "PatchCore", "EfficientAD-S")
+EXPORTED = "weights/onnx/model.onnx"
+TIMED = "bottle"
+CHART = Path("docs/accuracy-latency.png")
+
+
+def run(bench: Bench) -> list[Table]:
+    products, timed_product = bench.products, bench.data / "suite" / TIMED
+    rows, points, moved = [], [], []
+    for name in (*RECIPES, *PEERS):
+        train = _ours if name in RECIPES else _theirs
+        model, seconds, _ = train(bench, name, timed_product)
+        areas = [] if name == PEERS[-1] else [train(bench, name, product)[2] for product in products]
+        profiles = profile(model)
+        best = min(profiles, key=lambda each: each.p50_ms)
+        label = name if name in RECIPES else f"anomalib {name}"
+        rows.append(
+            [
+                label,
+                *([f"{area:.3f}" for area in (*areas, np.mean(areas))] if areas else [""] * (len(products) + 1)),
+                *(f"{each.p50_ms:.1f}" for each in profiles),
+                f"{seconds:.0f}" if areas else "",
+                f"{model.stat().st_size / 1e6:.1f}",
+                round(best.memory_mb),
+                f"{best.load_ms / 1e3:.2f}",
+            ]
+        )
+        points.append(Point(label, float(np.mean(areas)) if areas else None, {p.engine: p.p50_ms for p in profiles}))
+        if name in PEERS[:-1]:
+            product = min(products, key=lambda each: len(list(each.glob("*/*/*"))))
+            theirs, _, area = _theirs(bench, name, product)
+            wrapped = export(theirs.parent / EXPORTED, theirs.with_name("wrapped.onnx"), images=product / "train")
+            ours = evaluate(wrapped.path, product, pixels=False).auroc
+            moved.append([name, product.name, f"{area:.3f}", f"{ours:.3f}"])
+    names = [product.name for product in products]
+    accuracy_against_latency(points, f"AUROC: mean of {', '.join(names)}. Latency: {TIMED}, one thread", CHART)
+    costs = "onnxruntime ms", "OpenVINO ms", "Training s", "File MB", "Memory MB", "Load s"
+    return [
+        Table("peers", ["Model", *names, "Mean AUROC", *costs], rows),
+        Table("wrapped", ["Export", "Product", "AUROC in anomalib", "Wrapped by `oddspot export`"], moved),
+    ]
+
+
+def _ours(bench: Bench, recipe: str, product: Path) -> tuple[Path, float, float]:
+    """The model, its training time and its AUROC."""
+    model = bench.work / "peers" / recipe / f"{product.name}.onnx"
+    clock = model.with_suffix(".seconds")
+    if not clock.exists():
+        seconds, _ = timed(*CLI, "train", product / "train", "-o", model, "--recipe", recipe)
+        clock.write_text(str(seconds))
+    return model, float(clock.read_text()), evaluate(model, product, pixels=False).auroc
+
+
+def _theirs(bench: Bench, name: str, product: Path) -> tuple[Path, float, float]:
+    folder = bench.work / "peers" / name / product.name
+    if not (folder / "record.json").exists():
+        script = Path(__file__).with_name("peer_training.py")
+        subprocess.run([_python(bench), "-P", script, name, product, folder], check=True, stdout=sys.stderr)
+    if not (folder / "model.onnx").exists():
+        write_whole(folder / "model.onnx", read_onnx(folder / EXPORTED).SerializeToString())
+    record = json.loads((folder / "record.json").read_text())
+    if not record:
+        return folder / "model.onnx", np.nan, np.nan
+    scores, good = np.array(list(record["scores"].values())), [Path(p).parent.name == "good" for p in record["scores"]]
+    return folder / "model.onnx", record["training_s"], metrics.auroc(scores[good], np.delete(scores, good))
+
+
+def _python(bench: Bench) -> Path:
+    """anomalib brings its own PyTorch and several GB more, so it gets an environment of its own."""
+    python = bench.peer_python or bench.work / "anomalib/bin/python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "anomalib[openvino]==2.9.*"], check=True)
+    return python
