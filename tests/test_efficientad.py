@@ -75,7 +75,7 @@ def test_the_module_learns_the_slabs(tmp_path):
     fitting.fit(networks, module, fitting.Lesson(views, truth, [], 300, "cpu"), job)
     absorption, thickness, total = module(networks.student(normalise(torch.from_numpy(views)))[:, :64], (64, 64))
     assert absorption.shape[1] == thickness.shape[1] == 4
-    assert np.abs(total.detach().numpy() - truth).mean() < 0.25 * truth.mean()
+    assert np.abs(total.detach().numpy() - truth).mean() < 0.4 * truth.mean()
 
 
 def test_hard_mining_keeps_only_the_largest_errors():

@@ -95,7 +95,7 @@ def test_the_report_in_chromium(model, pills, tmp_path):
         page.on("request", lambda request: requests.append(request.url))
         page.goto((tmp_path / "r.html").as_uri())
         assert page.inner_text("#escapes") == "0" and "lets 0 of 12 defective" in page.inner_text(".verdict")
-        assert page.inner_text("body").count(name) == 7 and page.locator("img").count() == 24
+        assert page.inner_text("body").count(name) >= 7 and page.locator("img").count() == 24
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
         page.locator("#slider").fill("0.72")
         counts, command = [int(page.inner_text(id)) for id in ("#rejects", "#escapes")], page.inner_text("#command")

@@ -36,7 +36,7 @@ def assert_same(model, path, shape):
     x = np.random.default_rng(5).random(shape, np.float32)
     expected = np.asarray(model(x))
     for engine in ENGINES:
-        (actual,) = bare(path, engine, [x]).values()
+        actual = bare(path, engine, [x])[onnx.load(path).graph.output[0].name]
         np.testing.assert_allclose(actual, expected, atol=1e-3 * np.abs(expected).max())
 
 

@@ -149,6 +149,6 @@ def test_bad_folders_are_named(pills, tmp_path):
         oddspot_zoo.train(pills / "test/chip", tmp_path / "m.onnx")
     folder = shutil.copytree(pills / "test/good", tmp_path / "good")
     Image.new("RGB", (400, 100)).save(folder / "other-camera.png")
-    with pytest.raises(oddspot.FrameError, match="other-camera.*proportions"):
+    with pytest.raises(oddspot.FrameError, match=r"other-camera.*proportions"):
         oddspot_zoo.train(folder, tmp_path / "m.onnx")
     assert not (tmp_path / "m.onnx").exists()

@@ -15,8 +15,8 @@ import oddspot
 import oddspot_export
 import oddspot_zoo
 from helpers import ENGINES, FIXTURES, cli
-from oddspot_bench.studies.shelf import DETECTORS, images_for
 from oddspot_bench import evaluate
+from oddspot_bench.studies.shelf import DETECTORS, images_for
 from oddspot_zoo import DownloadError, ZooError, downloads, list_entries, publish, pull
 from oddspot_zoo.catalogue import SHELF
 from oddspot_zoo.recipe_table import RECIPES

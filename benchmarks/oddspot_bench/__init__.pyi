@@ -6,5 +6,5 @@ from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
 from .latency import Profile as Profile
 from .latency import profile as profile
-from .report import write_report as write_report
 from .overlays import with_overlays as with_overlays
+from .report import write_report as write_report

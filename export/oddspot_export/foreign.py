@@ -8,7 +8,7 @@ import onnx
 from onnx import version_converter
 
 from oddspot.errors import brief
-from oddspot.frames import Array
+from oddspot.frames import LUMA, Array
 from oddspot_export.errors import ExportError
 from oddspot_export.graph import FLOAT, OPSET, Graph, dtype_of, opset_of, shape_of, true_inputs
 from oddspot_export.network import Network
@@ -16,13 +16,13 @@ from oddspot_export.preprocess.tone import IMAGENET_MEAN, IMAGENET_STD
 from oddspot_export.sources import Source
 
 # The gain and offset that bring a view, 0 to 1, to what a model takes.
-SCALES: dict[str, tuple[Array, Array]] = {
-    "0..1": (np.float32([1]), np.float32([0])),
-    "0..255": (np.float32([255]), np.float32([0])),
-    "-1..1": (np.float32([2]), np.float32([-1])),
+SCALES: dict[str, tuple[float | Array, float | Array]] = {
+    "0..1": (1.0, 0.0),
+    "0..255": (255.0, 0.0),
+    "-1..1": (2.0, -1.0),
     "imagenet": (1 / IMAGENET_STD, -IMAGENET_MEAN / IMAGENET_STD),
 }
-_LUMA = np.float32([0.299, 0.587, 0.114]).reshape(1, 3, 1, 1)
+_LUMA = LUMA.reshape(1, 3, 1, 1)
 
 
 @dataclass(frozen=True)

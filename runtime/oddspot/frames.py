@@ -18,6 +18,7 @@ ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
 MAX_PIXELS = 80_000_000
 # Crops of one product differ by a few rows; 4:3 against 3:2 (12.5%) is another camera.
 ASPECT_TOLERANCE = 1.10
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # Pillow reads many more, some by starting other programs.
 FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM")
 
@@ -86,7 +87,7 @@ def conform(pixels: Array, spec: FrameSpec) -> Array:
         pixels = resize(pixels, spec.height, spec.width)
     gain = np.iinfo(spec.dtype).max / np.iinfo(pixels.dtype).max
     if channels > spec.channels:
-        pixels = (pixels @ np.array([[0.299], [0.587], [0.114]], np.float32) * gain).round()
+        pixels = (pixels @ LUMA[:, None] * gain).round()
     elif gain != 1:
         pixels = (pixels * np.float32(gain)).round()
     return np.ascontiguousarray(np.broadcast_to(pixels, spec.shape), spec.dtype)
@@ -110,16 +111,16 @@ def _check_size(height: int, width: int) -> None:
 
 def _from_pillow(image: Image.Image) -> Array:
     _check_size(image.height, image.width)  # from the header, before any pixel is decoded
-    if image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in getattr(image, "tile", ())):
-        if image.format != "BMP":  # there, 16 counts the bits of a whole pixel
-            raise FrameError("16-bit colour files would lose their depth: save as 16-bit grey or 8-bit colour")
+    deep = image.format != "BMP" and any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
+    if deep and image.mode in ("RGB", "RGBA"):  # in a BMP, 16 counts the bits of a whole pixel
+        raise FrameError("16-bit colour files would lose their depth: save as 16-bit grey or 8-bit colour")
     if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode == "I":  # how Pillow holds 16-bit PGM and signed or 32-bit TIFF
-        deep = np.asarray(image)
-        if deep.min() < 0 or deep.max() > 65535:
+        values = np.asarray(image)
+        if values.min() < 0 or values.max() > 65535:
             raise FrameError("its values do not fit 16 unsigned bits")
-        return _tidy(deep.astype(np.uint16))
+        return _tidy(values.astype(np.uint16))
     if image.mode not in ("L", "RGB", "F") and not image.mode.startswith("I;16"):
         image = image.convert("L" if image.mode in ("1", "LA") else "RGBA")
     return _tidy(np.asarray(image))

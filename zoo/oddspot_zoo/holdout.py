@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -102,4 +103,4 @@ def _fit(recipe: Recipe, examples: Sequence[Example], rng: np.random.Generator) 
 
 
 def _pick(examples: Sequence[Example], chosen: Array) -> list[Example]:
-    return [examples[index] for index in np.flatnonzero(chosen)]
+    return list(compress(examples, chosen))

@@ -77,4 +77,4 @@ def recentre(cells: int, zoom: int = 2) -> Array:
     With evenly padded stride-2 convolutions, a cell responds most near its first quarter, not its middle.
     """
     positions = np.clip((np.arange(cells * zoom) + 0.5) / zoom - 0.25, 0, cells - 1)
-    return np.clip(1 - np.abs(positions[:, None] - np.arange(cells)), 0, 1).astype(np.float32)
+    return np.asarray(np.clip(1 - np.abs(positions[:, None] - np.arange(cells)), 0, 1), np.float32)

@@ -46,11 +46,12 @@ def _draft(path: Path, details: dict[str, Any]) -> tuple[Entry, bytes, ModelInfo
     if file.is_ir:
         raise ZooError(f"{path} is OpenVINO IR: publish the .onnx file, which both engines run")
     info = Detector(file).info
-    facts = {"name": path.stem, "recipe": info.recipe, "input": str(info.frame), "licence": info.licence} | details
+    facts: dict[str, Any] = {"name": path.stem, "recipe": info.recipe, "input": str(info.frame)}
+    facts |= {"licence": info.licence, "training_data": info.origin} | details
     if not NAME.fullmatch(facts["name"]):
         raise ZooError(f"{facts['name']!r} cannot be a zoo name: use up to 80 letters, digits, '-', '_' and '.'")
     facts |= {"kind": "detector", "sha256": hashlib.sha256(file.graph).hexdigest(), "size": file.size}
-    return Entry(**{"training_data": info.origin} | facts), file.graph, info
+    return Entry(**facts), file.graph, info
 
 
 def _add(folder: Path, entries: list[Entry], entry: Entry, data: bytes, info: ModelInfo, notes: str) -> Entry:

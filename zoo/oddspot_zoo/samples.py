@@ -53,7 +53,12 @@ def read_examples(
         chosen = rng.integers(len(views), size=count)
         changes = [embed(blemished(views[index, None], rng)) - samples[index] for index in chosen]
         return Example(
-            path, samples, np.concatenate([samples[:0], *changes]), len(views), readings, hashlib.sha256(views).digest()
+            path,
+            samples,
+            np.concatenate([samples[:0], *changes]),
+            len(views),
+            readings,
+            hashlib.sha256(views.data).digest(),
         )
 
     return list(track(parallel_map(read, enumerate(paths)), stage, len(paths), progress))

@@ -69,7 +69,8 @@ def _resized(bench: Bench, source: Path, size: tuple[int, int], grid: tuple[int,
     folder.mkdir(parents=True, exist_ok=True)
     for path in find_images(source)[:10]:
         if not (folder / path.name).exists():
-            Image.fromarray(np.tile(Image.open(path).resize(size), (*grid, 1))).save(folder / path.name, quality=95)
+            pocket = np.asarray(Image.open(path).resize(size))
+            Image.fromarray(np.tile(pocket, (*grid, 1))).save(folder / path.name, quality=95)
     return folder
 
 

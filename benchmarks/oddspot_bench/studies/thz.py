@@ -11,6 +11,7 @@ from oddspot_bench.studies.thz_data import unpack
 from oddspot_zoo.recipe_table import RECIPES
 
 SEEDS = (0, 1, 2)
+REPEATED = "one-class"  # the protocol that the pair is run on with every seed
 VERSIONS = ("published", "controlled")
 PAIR = ("efficientad", "efficientad-adm")
 # The paper's AUROC / F1 for chocolate wafer, jelly cookie, vanilla crescent, wafer roll, and their mean.
@@ -32,7 +33,11 @@ PAPER = {
 def run(bench: Bench) -> list[Table]:
     root = bench.work / "thz"
     foods = unpack(next((bench.data / "thz").glob("*.zip")), root)
-    cases = [case for case in product(SEEDS, PAPER, RECIPES) if case[0] == SEEDS[0] or case[2] in PAIR]
+    cases = [
+        case
+        for case in product(SEEDS, PAPER, RECIPES)
+        if case[0] == SEEDS[0] or (case[1] == REPEATED and case[2] in PAIR)
+    ]
     runs = {case: [Run(root / case[1] / food / "train", case[2], case[0]) for food in foods] for case in cases}
     bench.models(run for group in runs.values() for run in group)
 
@@ -49,8 +54,9 @@ def run(bench: Bench) -> list[Table]:
             rows.append([recipe, version, *(" / ".join(f"{v:.3f}" for v in row) for row in (*values, values.mean(0)))])
         tables.append(Table(f"thz-{protocol}", ["Method", "Images", *foods, "Mean"], rows))
     rows = []
-    for protocol, version in product(PAPER, VERSIONS):
-        plain, module = (np.array([figures[s, protocol, name, version][:, 0].mean() for s in SEEDS]) for name in PAIR)
-        spreads = (f"{each.mean():.3f} ± {each.std(ddof=1):.3f}" for each in (plain, module, module - plain))
-        rows.append([protocol, version, *spreads])
-    return [*tables, Table("thz-module", ["Protocol", "Images", "Without", "With", "Gain"], rows)]
+    for version in VERSIONS:
+        plain, module = (np.array([figures[s, REPEATED, name, version][:, 0].mean() for s in SEEDS]) for name in PAIR)
+        rows.append(
+            [version, *(f"{each.mean():.3f} ± {each.std(ddof=1):.3f}" for each in (plain, module, module - plain))]
+        )
+    return [*tables, Table("thz-module", ["Images", "Without", "With", "Gain"], rows)]

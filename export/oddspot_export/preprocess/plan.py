@@ -78,7 +78,7 @@ class Plan:
     @classmethod
     def from_json(cls, frame: FrameSpec, data: dict[str, Any]) -> "Plan":
         ring, pose = data["ring"], data["pose"]
-        typed = {
+        typed: dict[str, Any] = {
             "view": tuple(data["view"]),
             "levels": tuple(data["levels"]),
             "windows": tuple(Box(*box) for box in data["windows"]),

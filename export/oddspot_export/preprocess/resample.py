@@ -22,9 +22,9 @@ MAX_PERIOD = 24  # in values; past it the zeros in the product cost more than tw
 
 
 class Taps(NamedTuple):
-    """Output line `i` is the sum of the source lines `index[i]` times `weight[i]`."""
+    """Output line `i` is the sum of the source lines `source[i]` times `weight[i]`."""
 
-    index: Array
+    source: Array
     weight: Array
 
 
@@ -59,16 +59,16 @@ def strip_taps(boxes: Sequence[Box], size: tuple[int, int]) -> tuple[Taps, Taps]
 def resample(graph: Graph, image: str, shape: tuple[int, int, int], rows: Taps, columns: Taps, gain: float) -> str:
     """An integer [1, H, W, C] frame as float [1, C, rows, columns], times `gain`."""
     height, width, channels = shape
-    left, right = int(columns.index.min()), int(columns.index.max()) + 1
+    left, right = int(columns.source.min()), int(columns.source.max()) + 1
     x = graph.Reshape(image, [height, width * channels])
     if right - left < 0.9 * width:
-        top, bottom = int(rows.index.min()), int(rows.index.max()) + 1
+        top, bottom = int(rows.source.min()), int(rows.source.max()) + 1
         x = graph.Slice(x, [top, left * channels], [bottom, right * channels])
-        rows, columns = Taps(rows.index - top, rows.weight), Taps(columns.index - left, columns.weight)
+        rows, columns = Taps(rows.source - top, rows.weight), Taps(columns.source - left, columns.weight)
         width = right - left
     # Rows first, before any transpose, while the pixels are still bytes.
     x = _mix(graph, x, rows, gain, cast=True)
-    size = len(rows.index), len(columns.index)
+    size = len(rows.source), len(columns.source)
     period = size[1] // math.gcd(size[1], width)
     block = _repeating(columns, width, period) if period * channels <= MAX_PERIOD else None
     if block is not None:  # one small product serves the whole frame, with no transpose of the wide rows
@@ -81,23 +81,23 @@ def resample(graph: Graph, image: str, shape: tuple[int, int, int], rows: Taps, 
 
 def _mix(graph: Graph, x: str, lines: Taps, gain: float = 1.0, cast: bool = False) -> str:
     """Apply taps to the first axis. Neighbours that share source lines are made together, so each is read once."""
-    band = math.gcd(len(lines.index), BAND)
-    index = lines.index.reshape(-1, band, lines.index.shape[1])
+    band = math.gcd(len(lines.source), BAND)
+    index = lines.source.reshape(-1, band, lines.source.shape[1])
     first = index.min((1, 2), keepdims=True)
     span = int((index - first).max()) + 1
     if span < index[0].size:
-        weight = _dense(Taps((index - first).reshape(lines.index.shape), lines.weight), span).reshape(-1, band, span)
+        weight = _dense(Taps((index - first).reshape(lines.source.shape), lines.weight), span).reshape(-1, band, span)
         index = np.minimum(first[:, 0] + np.arange(span, dtype=np.int32), index.max())
     else:
-        index, weight = lines.index, lines.weight[:, None]
+        index, weight = lines.source, lines.weight[:, None]
     x = graph.Gather(x, index)
     return graph.MatMul(weight * gain, graph.Cast(x, to=FLOAT) if cast else x)
 
 
 def _repeating(lines: Taps, length: int, period: int) -> Array | None:
     """The matrix that makes `period` output lines, if the taps are that matrix over and over along `length` lines."""
-    step = length * period // len(lines.index)
-    index = lines.index - np.arange(len(lines.index))[:, None] // period * step
+    step = length * period // len(lines.source)
+    index = lines.source - np.arange(len(lines.source))[:, None] // period * step
     if ((index < 0) | (index >= step))[lines.weight > 1e-9].any():
         return None
     blocks = _dense(Taps(index.clip(0, step - 1), lines.weight), step).reshape(-1, period, step)
@@ -105,12 +105,12 @@ def _repeating(lines: Taps, length: int, period: int) -> Array | None:
 
 
 def _dense(lines: Taps, length: int) -> Array:
-    matrix = np.zeros((len(lines.index), length))
-    np.add.at(matrix, (np.arange(len(matrix))[:, None], lines.index), lines.weight)
+    matrix = np.zeros((len(lines.source), length))
+    np.add.at(matrix, (np.arange(len(matrix))[:, None], lines.source), lines.weight)
     return matrix
 
 
 def untouched(ignored: Array, rows: Taps, columns: Taps) -> Array:
     """1.0 for each output pixel that no ignored pixel contributes to."""
-    by_row = (ignored[rows.index] & (rows.weight > 0)[..., None]).any(1)
-    return np.asarray(~(by_row[:, columns.index] & (columns.weight > 0)).any(2), np.float32)
+    by_row = np.asarray((ignored[rows.source] & (rows.weight > 0)[..., None]).any(1))
+    return np.asarray(~(by_row[:, columns.source] & (columns.weight > 0)).any(2), np.float32)

@@ -29,8 +29,8 @@ def stitch(graph: Graph, maps: str, cells: tuple[int, int], plan: Plan, cut: Cut
         size = fit_area(plan.frame.height, plan.frame.width, FINE_SIDE)
         x, y = (cell_centres(plan, size) - plan.ring[:2]).T.reshape(2, *size)
         down = (plan.ring.outer - np.hypot(x, y)) / (plan.ring.outer - plan.ring.inner) * 2 - 1
-        grid = np.stack([np.arctan2(y, x) % (2 * math.pi) / math.pi - 1, down], -1)[None]
-        heat = graph.Mul(graph.GridSample(heat, grid, padding_mode="border"), (np.abs(down) <= 1) * 1.0)
+        polar = np.stack([np.arctan2(y, x) % (2 * math.pi) / math.pi - 1, down], -1)[None]
+        heat = graph.Mul(graph.GridSample(heat, polar, padding_mode="border"), (np.abs(down) <= 1) * 1.0)
     elif plan.pose and cut.located:
         size, box = silhouette_size(plan), plan.pose.box
         grid = graph.Mul(cut.located.positions, [[2 / box.width], [2 / box.height]])

@@ -12,8 +12,8 @@ from torch.nn import functional
 from oddspot.folders import StrPath, find_images
 from oddspot.frames import FrameSpec, conform, decode
 from oddspot_export.files import check_output, write_whole
-from oddspot_export.progress import Progress, silent, track
 from oddspot_export.preprocess.tone import IMAGENET_MEAN, IMAGENET_STD
+from oddspot_export.progress import Progress, silent, track
 from oddspot_zoo.backbones import WIDE_RESNET_50, folded
 from oddspot_zoo.recipes.efficientad.pdn import SIZES, pdn
 

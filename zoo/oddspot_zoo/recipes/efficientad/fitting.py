@@ -47,7 +47,7 @@ def fit(networks: Networks, module: adm.Decomposition | None, lesson: Lesson, jo
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     learners = nn.ModuleList([networks.student, networks.autoencoder, *([module] if module else [])])
     for part in (networks, learners):
-        part.to(device, memory_format=torch.channels_last)
+        part.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     views = _Views(networks, lesson.views, device)
     rng = np.random.default_rng(job.seed)
     photos = [lesson.photos[index] for index in rng.permutation(len(lesson.photos))[:PENALTY_PICTURES]]
@@ -177,7 +177,7 @@ def _identity(networks: Networks, lesson: Lesson, seed: int) -> str:
     digest = hashlib.sha256(repr((seed, lesson.steps, lesson.size, lesson.photos, lesson.views.shape)).encode())
     teacher = [weights.cpu().numpy() for weights in networks.teacher.parameters()]
     for array in (lesson.views, *teacher, *([] if lesson.attenuation is None else [lesson.attenuation])):
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 
 

@@ -1,5 +1,7 @@
 """EfficientAD's three networks, and the map that they give together."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -21,7 +23,7 @@ class Autoencoder(nn.Module):
         super().__init__()
         widths = [3, width // 2, width // 2, width, width, width]
         encoder: list[nn.Module] = []
-        for inputs, outputs in zip(widths, widths[1:], strict=False):
+        for inputs, outputs in pairwise(widths):
             encoder += [nn.Conv2d(inputs, outputs, 4, 2, 1), nn.ReLU(inplace=True)]
         self.encoder = nn.Sequential(*encoder, nn.Conv2d(width, 64, (view[0] // 32, view[1] // 32)))
         self.cells = view[0] // STRIDE, view[1] // STRIDE

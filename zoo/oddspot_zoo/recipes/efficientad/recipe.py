@@ -27,9 +27,9 @@ from oddspot_zoo.recipes.efficientad.model import Networks, normalise
 from oddspot_zoo.recipes.efficientad.teacher import load_teacher
 
 TEACHER = "pdn-cpu"
-# Small frames are enlarged to this too: the teacher's 33-pixel patches must be small beside the part.
 SIDE, PUBLISHED_SIDE = 160, 256
-EPOCHS, MIN_STEPS, MAX_STEPS = 7, 600, 1500
+TINY = 64  # in a frame under this, a defect is a pixel or two, and must be enlarged to fill the teacher's patches
+EPOCHS, MIN_STEPS, MAX_STEPS = 6, 500, 1500
 
 
 class EfficientAd:
@@ -56,19 +56,19 @@ class EfficientAd:
                 f"the teacher's size is {self.size}, not {size}: name a published teacher with --teacher, "
                 f"or make one with `oddspot distil --size {size}`"
             )
-        about = {}
+        about: dict[str, str] = {}
         if path.suffix == ".safetensors":
             with safetensors.safe_open(path, "numpy") as file:
                 about = file.metadata() or {}
         self.origin = f"teacher {about.get('origin', 'supplied by the user')}"
         self.licence = f"teacher: {about.get('licence', 'not stated')}"
-        usual = SIDE if self.size == "cpu" else PUBLISHED_SIDE
-        self.job, self.side, self.steps = job, check_side(usual if side is None else side), steps
+        self.job, self.side, self.steps = job, None if side is None else check_side(side), steps
         self.photos = find_images(photos) if photos else []
-        self.settings: dict[str, Any] = {"size": self.size, "side": self.side}
+        self.settings: dict[str, Any] = {"size": self.size}
 
     def view_size(self, height: int, width: int) -> tuple[int, int]:
-        return fit_area(height, width, self.side, 16)
+        usual = SIDE if self.size == "cpu" and height * width >= TINY**2 else PUBLISHED_SIDE
+        return fit_area(height, width, self.side or usual, 16)
 
     def embedder(self, plan: Plan) -> Callable[[Array], Array]:
         self.plan = plan

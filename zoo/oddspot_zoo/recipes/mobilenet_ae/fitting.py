@@ -41,7 +41,7 @@ class Trainer:
         order = np.concatenate([self._rng.permutation(len(samples)) for _ in range(EPOCHS)])
         batches = np.resize(order, (-(-len(order) // BATCH), BATCH))  # one shape, so one trace
         for step, batch in enumerate(batches, 1):
-            self._step(samples[batch], np.float32([BETA_1**step]))
+            self._step(samples[batch], np.full(1, BETA_1**step, np.float32))
         self._settle(samples)
         return list(self.model.get_weights())
 
