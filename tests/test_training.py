@@ -76,7 +76,7 @@ def test_no_frame_is_calibrated_by_a_fit_that_saw_it_or_its_copy(folds):
     class Memoriser:
         """Its distance is 0 for a value that it has seen in any form, and 1 for a new one."""
 
-        capacity = 1000
+        capacity, concurrent = 1000, True
 
         def fit(self, samples):
             fitted = Memoriser()

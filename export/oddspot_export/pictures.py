@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -57,13 +58,13 @@ def sheet(tiles: Sequence[tuple[Image.Image, str, tuple[int, int, int]]], column
     """Pictures in a grid, each over its caption in its colour."""
     font = ImageFont.load_default(15)
     width = _GAP + max(max(image.width, round(font.getlength(caption))) for image, caption, _ in tiles)
-    height = _GAP + _CAPTION + max(image.height for image, _, _ in tiles)
-    columns = min(columns, len(tiles))
-    page = Image.new("RGB", (columns * width + _GAP, -(-len(tiles) // columns) * height + _GAP), "white")
-    for number, (image, caption, colour) in enumerate(tiles):
-        x, y = _GAP + number % columns * width, _GAP + number // columns * height
-        page.paste(image, (x, y))
-        ImageDraw.Draw(page).text((x, y + image.height + 4), caption, colour, font)
+    rows = [tiles[first : first + columns] for first in range(0, len(tiles), columns)]
+    tops = list(accumulate((_GAP + _CAPTION + max(tile[0].height for tile in row) for row in rows), initial=_GAP))
+    page = Image.new("RGB", (len(rows[0]) * width + _GAP, tops[-1]), "white")
+    for row, y in zip(rows, tops, strict=False):
+        for x, (image, caption, colour) in zip(range(_GAP, page.width, width), row, strict=False):
+            page.paste(image, (x, y))
+            ImageDraw.Draw(page).text((x, y + image.height + 4), caption, colour, font)
     return page
 
 

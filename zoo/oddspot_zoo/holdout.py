@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from oddspot.archive import parallel_map
 from oddspot.frames import Array
 from oddspot_export.calibration import MIN_IMAGES, odd_ones
 from oddspot_export.progress import Progress, track
@@ -26,6 +28,8 @@ class Outcome:
     """Frames that look defective, with their distances. They calibrate nothing."""
 
 
+# BLAS threads wait for each other by spinning, which makes a fit ten times slower on a machine with other work.
+@threadpool_limits.wrap(1, "blas")  # type: ignore[untyped-decorator]
 def fit_blind(recipe: Recipe, examples: Sequence[Example], seed: int, progress: Progress) -> Outcome:
     rng = np.random.default_rng(seed)
     good = list(examples)
@@ -55,10 +59,16 @@ def measure(fitted: Fitted, examples: Sequence[Example]) -> Array:
 
 def _cross_validate(recipe: Recipe, examples: list[Example], rng: np.random.Generator, progress: Progress) -> Array:
     fold = _folds(examples, recipe.folds, rng)
+    masks = [fold == number for number in np.unique(fold)]
+
+    def blind(task: tuple[Array, np.random.Generator]) -> Array:
+        held, own = task
+        return measure(_fit(recipe, _pick(examples, ~held), own), _pick(examples, held))
+
+    results = parallel_map(blind, zip(masks, rng.spawn(len(masks)), strict=True), None if recipe.concurrent else 1)
     held_out = np.empty((len(examples), 2))
-    for number in track(np.unique(fold), "Calibrating", len(np.unique(fold)), progress):
-        fitted = _fit(recipe, _pick(examples, fold != number), rng)
-        held_out[fold == number] = measure(fitted, _pick(examples, fold == number))
+    for held, values in zip(masks, track(results, "Calibrating", len(masks), progress), strict=True):
+        held_out[held] = values
     return held_out
 
 

@@ -39,7 +39,9 @@ def preview(
     cut = Cutter(plan)(pixels)
     names = {window: segment.name for segment in plan.segments for window in segment.windows}
     shown = spread_over(len(plan.windows), MAX_SHOWN)
-    columns = max(1, round(math.sqrt(len(shown) * plan.view[0] / plan.view[1])))
+    # As many to a row as the frame has, where that fits.
+    across = sum(plan.windows[index].y == plan.windows[0].y for index in shown)
+    columns = across if 1 < across <= 8 else max(1, round(math.sqrt(len(shown) * plan.view[0] / plan.view[1])))
     longest = min(SIDE // 2, SIDE * max(plan.view) // (columns * plan.view[1]))
     views = (np.clip(cut["views"][shown], 0, 1) * 255).round().astype(np.uint8).transpose(0, 2, 3, 1)
     tiles = [(visible(view, longest), names.get(index, ""), INK) for index, view in zip(shown, views, strict=True)]
@@ -47,7 +49,7 @@ def preview(
     if len(shown) < len(plan.windows):
         seen += f" ({len(shown)} shown)"
     pair = [(_marked(pixels, plan, cut), f"The frame: {plan.frame}", INK), (sheet(tiles, columns), seen, INK)]
-    save_png(sheet(pair, 1 if plan.frame.width > 2 * plan.frame.height else 2), output)
+    save_png(sheet(pair, 1 if plan.frame.width > 1.5 * plan.frame.height else 2), output)
     return plan
 
 
@@ -62,8 +64,9 @@ def _marked(pixels: Array, plan: Plan, cut: dict[str, Array]) -> Image.Image:
     for name, box, _ in plan.segments:
         points = _edge(box, plan, cut, scale)
         draw.polygon(points, outline=_REGION, width=2)
-        x, y = points[0]
-        draw.text((x + 5, y + 3), name, _REGION, ImageFont.load_default(14), stroke_width=2, stroke_fill=INK)
+        # Inside the region, a little way from its first corner.
+        x, y = 0.9 * np.array(points[8]) + 0.1 * np.array(points[-9])
+        draw.text((x, y), name, _REGION, ImageFont.load_default(15), "lm", stroke_width=2, stroke_fill=INK)
     return image
 
 

@@ -54,6 +54,8 @@ class Recipe(Protocol):
 
     folds: int
     """Fits whose held-out frames calibrate a last fit on all. With 1, the only fit is the one that ships."""
+    concurrent: bool
+    """Whether fits may run side by side, on threads."""
     capacity: int
     """The most samples that one fit is given."""
     augment_to: int

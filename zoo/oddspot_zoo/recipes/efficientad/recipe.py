@@ -34,6 +34,7 @@ EPOCHS, MIN_STEPS, MAX_STEPS = 6, 500, 1500
 
 class EfficientAd:
     folds = 1
+    concurrent = False
     capacity = 400
     augment_to = 0  # shifted copies blur what the autoencoder knows of each place
     blemishes = 0

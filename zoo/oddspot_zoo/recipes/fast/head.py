@@ -23,6 +23,7 @@ COMPONENTS = 32
 LEADING = 96
 INNER_FOLDS = 5
 MEAN_WEIGHT = 0.3
+EDGE_WEIGHT = 0.6
 PRIOR_FRAMES = 5
 FLOOR = 0.2  # added to e, which is about 1 on good frames: a speck of dust on a still background is no defect
 BLEMISH_SHARE = 0.15  # of the cells, those that the blemishes change most
@@ -41,7 +42,7 @@ class Head:
     mean_gain: float
 
     @classmethod
-    def fit(cls, x: Array, groups: Array, changes: Array) -> "Head":
+    def fit(cls, x: Array, groups: Array, changes: Array, grid: tuple[int, int]) -> "Head":
         """From [n, channels, cells] features, and what drawn blemishes added to some of them."""
         count = len(x)
         whiten = whitener(x - x.mean((0, 2), keepdims=True))
@@ -67,7 +68,7 @@ class Head:
         spread = np.maximum(logs.std(0), 0.1)
         # A spread from few frames is noisy, so it leans on the other cells'.
         trust = np.float32((frames.max() + 1) / (frames.max() + 1 + PRIOR_FRAMES))
-        spread = trust * spread + (1 - trust) * spread.mean()
+        spread = (trust * spread + (1 - trust) * spread.mean()) / edge_weights(grid).ravel()
         peaks, levels = ((logs - logs.mean(0)) / spread).max(1), np.log(energies.mean(1))
         gain = 1 / (spread * max(float(peaks.std()), 0.2))
         mean_gain = MEAN_WEIGHT / max(float(levels.std()), 0.02)
@@ -96,6 +97,13 @@ class Head:
         logs = graph.Log(energies)
         peak = graph.ReduceMax(graph.Add(graph.Mul(logs, self.cell_gain), self.cell_offset))
         return graph.Add(peak, graph.Mul(graph.Log(graph.ReduceMean(energies)), self.mean_gain)), logs
+
+
+def edge_weights(grid: tuple[int, int]) -> Array:
+    """The outermost cells see padding, which the whitening does not suit, so they magnify harmless changes."""
+    weights = np.full(grid, EDGE_WEIGHT, np.float32)
+    weights[1:-1, 1:-1] = 1
+    return weights
 
 
 def energy(residuals: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from oddspot.frames import Array
 from oddspot_export.graph import Graph
 from oddspot_zoo.mobilenet import recentre
-from oddspot_zoo.recipes.fast.head import energy, energy_nodes, whitener
+from oddspot_zoo.recipes.fast.head import edge_weights, energy, energy_nodes, whitener
 
 MAX_SAMPLES = 100  # plenty for a mean and 32 channels
 
@@ -29,7 +29,10 @@ class Outline:
     def measure(self, fine: Array, logs: Array) -> Array:
         """[n, 1, 2 rows, 2 columns]: the mean of both log energies."""
         total = np.float32(0)
-        for zoom, values in ((1, logs), (2, np.log(energy(self.whiten @ fine - self.mean)))):
+        for zoom, values in (
+            (1, logs * edge_weights(self.grid).ravel()),
+            (2, np.log(energy(self.whiten @ fine - self.mean))),
+        ):
             down, across = self._spread(zoom)
             total = total + down @ values.reshape(len(fine), 1, down.shape[1], -1) @ across
         return np.asarray(total)
@@ -37,7 +40,7 @@ class Outline:
     def apply(self, graph: Graph, fine: str, logs: str) -> str:
         """`measure` for one view, as graph nodes."""
         residual = graph.Sub(graph.MatMul(self.whiten, graph.Reshape(fine, self.mean.shape)), self.mean)
-        parts = []
+        logs, parts = graph.Mul(logs, edge_weights(self.grid).ravel()), []
         for zoom, values in ((1, logs), (2, graph.Log(energy_nodes(graph, residual)))):
             down, across = self._spread(zoom)
             parts.append(graph.MatMul(graph.MatMul(down, graph.Reshape(values, [down.shape[1], -1])), across))

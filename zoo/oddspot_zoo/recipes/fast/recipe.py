@@ -27,6 +27,7 @@ NEIGHBOUR = 0.6  # each cell is averaged with its neighbours at this weight, so 
 
 class Fast:
     folds = 5
+    concurrent = True
     capacity = 400
     augment_to = 200
     blemishes = 96
@@ -59,7 +60,7 @@ class Fast:
     def fit(self, samples: Samples) -> "FittedFast":
         coarse, fine = _split(samples.good)
         return FittedFast(
-            self, Head.fit(coarse, samples.frames, _split(samples.changes)[0]), Outline.fit(fine, self.grid)
+            self, Head.fit(coarse, samples.frames, _split(samples.changes)[0], self.grid), Outline.fit(fine, self.grid)
         )
 
     def features(self, graph: Graph) -> tuple[str, str]:

@@ -31,6 +31,7 @@ MIN_SPAN = 0.05  # a feature that never varies must not be scaled without bound
 
 class MobileNetAe:
     folds = 3
+    concurrent = False
     capacity = 400
     augment_to = 200
     blemishes = 0
