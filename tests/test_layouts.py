@@ -168,7 +168,7 @@ def test_resampling_keeps_each_parts_mean_and_a_flat_frame_flat(height, width, d
     size = 16 * down, 16 * across
     cutter = Cutter(Plan(FrameSpec.of(frame), size, (0, 255), (Box(0, 0, width, height),)))
     np.testing.assert_allclose(cutter(np.full_like(frame, 51))["views"], 0.2, atol=1e-5)
-    if size[0] <= height <= 7 * size[0] and size[1] <= width:
+    if size[0] <= height <= 5 * size[0] and size[1] <= width:
         exact = frame.repeat(size[0], 0).reshape(size[0], height, width, -1).mean(1)
         exact = exact.repeat(size[1], 1).reshape(size[0], size[1], width, -1).mean(2)
         np.testing.assert_allclose(cutter(frame)["views"][0, :channels], exact.transpose(2, 0, 1) / 255, atol=1e-5)

@@ -146,3 +146,16 @@ def test_a_dead_camera_never_passes(model, good, engine, tmp_path):
         dead = [np.full_like(frame, level) for level in (0, 255, frame.mean())]
         dead += [np.concatenate([frame[:half], blank[half:]]) for blank in dead]
         assert all(detector.score(frame).is_anomalous for frame in dead)
+
+
+def test_a_host_can_still_import_onnx_after_a_load_that_did_without_it(model):
+    code = """
+import sys, oddspot
+oddspot.load(sys.argv[1])
+assert "onnx" not in sys.modules
+import onnx
+onnx.checker.check_model(onnx.load(sys.argv[1]))
+assert isinstance(onnx.load(sys.argv[1]).graph.node[0], onnx.NodeProto)
+oddspot.load(sys.argv[1])
+"""
+    assert python(code, model).stderr == ""

@@ -11,7 +11,7 @@ from oddspot.metadata import ModelInfo
 from oddspot.modelfile import ModelFile
 from oddspot.result import Result
 from oddspot_export.assemble import Blueprint
-from oddspot_export.calibration import Calibration, Scale
+from oddspot_export.calibration import Calibration
 from oddspot_export.containers import save
 from oddspot_export.errors import ExportError
 from oddspot_export.network import Network
@@ -43,8 +43,9 @@ def write_int8(blueprint: Blueprint, network: Network, path: Path, good: Sequenc
     # Training images score lower than new ones will. Shifted copies reach the range where the threshold lies.
     seen += [shifted(views, rng) for views in seen]
     before = np.array([network.measure(views) for views in seen])
-    ranges = [view[None] for views in seen for view in views]
-    ranges = [ranges[index] for index in spread_over(len(ranges), CALIBRATION_VIEWS)]
+    # With blemished copies, or a defect's activations would be clipped to those of good parts.
+    marked = [cutter(frame)["views"] for frame in exercise([cutter.frame(path) for path in calibrating[::4]])]
+    ranges = [view[None] for views in (*seen[::4], *marked) for view in views]
 
     fp32 = build(blueprint, network.model, path)
     expected = next(iter(results_by_engine(fp32, frames).values()))
@@ -77,15 +78,12 @@ def recalibrate(old: Calibration, before: Array, after: Array) -> Calibration:
         source, target = (np.quantile(pairs[:, column], np.linspace(0.05, 0.95, 10)) for pairs in (before, after))
         return np.asarray(values + np.interp(np.asarray(values), source, target - source))
 
-    low, high = moved([old.heatmap.centre, old.heatmap.centre + 2 * old.heatmap.spread], 1).tolist()
-    held_out = moved(old.held_out, 0)
-    new = Calibration(
-        Scale.fit(held_out),
-        Scale(low, max((high - low) / 2, old.heatmap.spread / 4)),
-        tuple(held_out.round(5).tolist()),
-        0.0,
-        None,
+    # The spreads are kept, so that a defect scores much the same in both files.
+    score, heatmap = (
+        scale._replace(centre=float(moved(scale.centre, column)))
+        for column, scale in enumerate((old.score, old.heatmap))
     )
+    new = Calibration(score, heatmap, tuple(moved(old.held_out, 0).round(5).tolist()), 0.0, None)
     if old.false_reject_rate is not None:
         return new.at_rate(old.false_reject_rate)
     return replace(new, threshold=new.threshold_at(float(moved(old.score.invert(old.threshold), 0))))

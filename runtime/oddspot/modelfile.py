@@ -1,8 +1,13 @@
 """Read a model file and make sure that it is safe to hand to an engine."""
 
 import hashlib
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -38,12 +43,11 @@ class ModelFile:
 
     def parse(self, side_file: str | None = None) -> Any:
         """The `onnx.ModelProto`, or the root element of IR. Refuses a graph that names any file but `side_file`."""
-        import onnx
-
+        schema = _schema()
         try:
             if self.is_ir:
                 return ElementTree.fromstring(self.graph)
-            model = onnx.ModelProto.FromString(self.graph)
+            model = schema.ModelProto.FromString(self.graph)
         except Exception as error:  # protobuf's and expat's own types
             raise ModelError(f"{self.name} is cut off, damaged or not a model file: copy it again") from error
         if not model.graph.output:
@@ -67,6 +71,22 @@ class ModelFile:
         digest = hashlib.sha256(self.graph.replace(stored.encode(), BLANK_CHECKSUM.encode()))
         digest.update(self.weights or b"")
         return digest.hexdigest()
+
+
+def _schema() -> Any:
+    """ONNX's message classes. Importing all of `onnx` for them would triple the time to a first verdict."""
+    return sys.modules["onnx"] if hasattr(sys.modules.get("onnx"), "ModelProto") else _bare_schema()
+
+
+@cache
+def _bare_schema() -> Any:
+    package = find_spec("onnx")
+    spec = PathFinder.find_spec("onnx_ml_pb2", package.submodule_search_locations if package else [])
+    if spec is None or spec.loader is None:
+        return import_module("onnx")
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _read(path: Path) -> bytes:

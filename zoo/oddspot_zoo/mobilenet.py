@@ -47,24 +47,26 @@ def trunk(graph: Graph, view: str, weights: dict[str, Array], last: int) -> list
         x = graph.Conv(x, kernel, bias, strides=[stride] * 2, pads=[pad] * 4, group=group)
         return x if linear else graph.Clip(x, np.float32(0), np.float32(6))
 
-    def layers(block: Block) -> Layers:
-        return _alive(*(folded(weights, *names) for names in (block.expand or STEM, block.depthwise, block.project)))
-
     # The mean cannot be folded in like the deviation: the padding must stay at the mean colour.
     x, outputs = graph.Sub(view, IMAGENET_MEAN), []
     for block in list(blocks())[: last + 1]:
-        (kernel, bias), depthwise, project = layers(block)
+        (kernel, bias), depthwise, project = layers_of(block, weights)
         y = conv(x, kernel, bias) if block.expand else conv(x, kernel / IMAGENET_STD, bias, 2)
         y = conv(conv(y, *depthwise, block.stride), *project, linear=True)
         outputs.append(x := graph.Add(x, y) if block.residual else y)
     return outputs
 
 
-def _alive(*layers: tuple[Array, Array]) -> Layers:
-    """A block without hidden channels that are constant, as a quarter of the first block's are in these weights."""
-    (expand, shift), (depthwise, bias), (project, offset) = layers
-    level = np.abs(expand).sum((1, 2, 3)) + np.maximum(shift, 0)
-    dead = np.flatnonzero(level * np.abs(depthwise).sum((1, 2, 3)) * np.abs(project).sum((0, 2, 3)) < 1e-5)
+def layers_of(block: Block, weights: dict[str, Array]) -> Layers:
+    """Kernel and bias of a block's three convolutions, the stem being the first block's first.
+
+    Hidden channels that no input can move are dropped: a quarter of the first block's, in these weights.
+    """
+    names = block.expand or STEM, block.depthwise, block.project
+    (expand, shift), (depthwise, bias), (project, offset) = (folded(weights, *pair) for pair in names)
+    reach = 1000 if block.expand else 3  # over any input; a normalised pixel is under 3
+    highest = np.maximum(shift + reach * np.abs(expand).sum((1, 2, 3)), 0)
+    dead = np.flatnonzero(highest * np.abs(depthwise).sum((1, 2, 3)) * np.abs(project).sum((0, 2, 3)) < 1e-5)
     dead = dead[: len(dead) // LANES * LANES]
     keep = np.delete(np.arange(len(expand)), dead)
     offset = offset + project[:, dead, 0, 0] @ np.clip(bias[dead], 0, 6)

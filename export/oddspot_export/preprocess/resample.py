@@ -15,10 +15,10 @@ from oddspot.metadata import Box
 from oddspot_export.graph import FLOAT, Graph
 
 # Past these shrink factors, evenly spaced lines stand for those between them.
-MAX_ROW_TAPS = 7
+MAX_ROW_TAPS = 5
 MAX_COLUMN_TAPS = 32
 BAND = 4
-MAX_PERIOD = 24  # in values; past it the zeros in the product cost more than two transposes
+MAX_PERIOD = 27  # in values; past it the zeros in the product cost more than two transposes
 
 
 class Taps(NamedTuple):

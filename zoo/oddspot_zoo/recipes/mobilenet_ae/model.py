@@ -8,8 +8,7 @@ from keras import layers, ops
 
 from oddspot.frames import Array
 from oddspot_export.preprocess.tone import IMAGENET_MEAN, IMAGENET_STD
-from oddspot_zoo.backbones import folded
-from oddspot_zoo.mobilenet import STEM, blocks, recentre
+from oddspot_zoo.mobilenet import blocks, layers_of, recentre
 
 WIDTHS = (128, 64, 64, 64, 256)
 DROPOUT = 0.1
@@ -22,8 +21,7 @@ def mobilenet(view: Any, weights: dict[str, Array]) -> Any:
     Built here, because `keras.applications` pads strided convolutions on one side and timm's weights need both.
     """
 
-    def conv(x: Any, names: tuple[str, str], stride: int = 1, linear: bool = False) -> Any:
-        kernel, bias = folded(weights, *names)
+    def conv(x: Any, kernel: Array, bias: Array, stride: int = 1, linear: bool = False) -> Any:
         side, padding = kernel.shape[-1], "same" if stride == 1 else "valid"
         x = x if stride == 1 else layers.ZeroPadding2D(1)(x)
         if kernel.shape[1] == 1:
@@ -35,10 +33,11 @@ def mobilenet(view: Any, weights: dict[str, Array]) -> Any:
         return x if linear else layers.ReLU(6)(x)
 
     x = layers.Normalization(1, IMAGENET_MEAN.ravel().tolist(), (IMAGENET_STD.ravel() ** 2).tolist())(view)
-    x = conv(layers.Permute((2, 3, 1))(x), STEM, 2)
+    x = layers.Permute((2, 3, 1))(x)
     for number, block in enumerate(blocks()):
-        y = conv(x, block.expand) if block.expand else x
-        y = conv(conv(y, block.depthwise, block.stride), block.project, linear=True)
+        expand, depthwise, project = layers_of(block, weights)
+        y = conv(x, *expand, stride=1 if block.expand else 2)
+        y = conv(conv(y, *depthwise, stride=block.stride), *project, linear=True)
         x = layers.Add(name=f"block_{number}_add")([x, y]) if block.residual else y
     return x
 
