@@ -11,7 +11,7 @@ from oddspot.metadata import ModelInfo
 from oddspot.modelfile import ModelFile
 from oddspot.result import Result
 from oddspot_export.assemble import Blueprint
-from oddspot_export.calibration import Calibration
+from oddspot_export.calibration import Calibration, Scale
 from oddspot_export.containers import save
 from oddspot_export.errors import ExportError
 from oddspot_export.network import Network
@@ -24,7 +24,7 @@ from oddspot_export.variation import shifted
 from oddspot_export.writer import Written, build, results_by_engine
 
 CALIBRATION_VIEWS, CHECK_VIEWS = 96, 24
-SCORE_LIMIT, MAP_LIMIT = 0.04, 0.04  # root mean square, on the score's scale
+SCORE_LIMIT, MAP_LIMIT = 0.03, 0.04  # root mean square, on the score's scale
 MARGIN = 0.1  # a verdict this far from the threshold must not change
 SELF_TEST_TOLERANCE = 0.05  # engines round INT8 differently; saturation is far larger
 
@@ -78,12 +78,9 @@ def recalibrate(old: Calibration, before: Array, after: Array) -> Calibration:
         source, target = (np.quantile(pairs[:, column], np.linspace(0.05, 0.95, 10)) for pairs in (before, after))
         return np.asarray(values + np.interp(np.asarray(values), source, target - source))
 
-    # The spreads are kept, so that a defect scores much the same in both files.
-    score, heatmap = (
-        scale._replace(centre=float(moved(scale.centre, column)))
-        for column, scale in enumerate((old.score, old.heatmap))
-    )
-    new = Calibration(score, heatmap, tuple(moved(old.held_out, 0).round(5).tolist()), 0.0, None)
+    low, high = moved([old.heatmap.centre, old.heatmap.centre + 2 * old.heatmap.spread], 1).tolist()
+    held_out, heatmap = moved(old.held_out, 0), Scale(low, max((high - low) / 2, old.heatmap.spread / 4))
+    new = Calibration(Scale.fit(held_out), heatmap, tuple(held_out.round(5).tolist()), 0.0, None)
     if old.false_reject_rate is not None:
         return new.at_rate(old.false_reject_rate)
     return replace(new, threshold=new.threshold_at(float(moved(old.score.invert(old.threshold), 0))))
@@ -94,8 +91,10 @@ def _differences(file: ModelFile, frames: Sequence[Array], expected: Sequence[Re
     for engine, results in results_by_engine(file, frames).items():
         pairs = list(zip(results, expected, strict=True))
         flips = sum(a.is_anomalous != b.is_anomalous and abs(b.score - b.threshold) > MARGIN for a, b in pairs)
+        # Calibrating again stretches the scale's far end, where no verdict depends on it.
+        near = np.minimum([[a.score, b.score] for a, b in pairs], expected[0].threshold + MARGIN)
         found = {
-            "scores": (_rms([a.score - b.score for a, b in pairs]), SCORE_LIMIT),
+            "scores": (_rms(near[:, 0] - near[:, 1]), SCORE_LIMIT),
             "heatmaps": (_rms([a.cells - b.cells for a, b in pairs]), MAP_LIMIT),
             "verdicts": (flips, 0),
         }
@@ -103,5 +102,5 @@ def _differences(file: ModelFile, frames: Sequence[Array], expected: Sequence[Re
     return differences
 
 
-def _rms(values: Sequence[object]) -> float:
+def _rms(values: Sequence[Array] | Array) -> float:
     return float(np.sqrt(np.mean(np.square(np.array(values)))))
