@@ -88,6 +88,7 @@ def test_the_report_in_chromium(model, pills, tmp_path):
         path.rename(path.with_name(name + path.name))
     copy = shutil.copy(model, tmp_path / "it's <!--<script>.onnx")
     cli("evaluate", copy, folder, "--report", tmp_path / "r.html")
+    middle = oddspot.load(copy).score(folder / "crack/000.png").score + 0.002
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
         problems, requests = [], []
@@ -97,7 +98,7 @@ def test_the_report_in_chromium(model, pills, tmp_path):
         assert page.inner_text("#escapes") == "0" and "lets 0 of 12 defective" in page.inner_text(".verdict")
         assert page.inner_text("body").count(name) >= 7 and page.locator("img").count() == 24
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
-        page.locator("#slider").fill("0.72")
+        page.locator("#slider").fill(str(round(middle, 3)))
         counts, command = [int(page.inner_text(id)) for id in ("#rejects", "#escapes")], page.inner_text("#command")
         assert page.pdf().count(b"/Type /Page\n") <= 3
     assert not problems and [url for url in requests if not url.startswith("data:")] == [(tmp_path / "r.html").as_uri()]
