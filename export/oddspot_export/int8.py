@@ -25,6 +25,7 @@ from oddspot_export.writer import Written, build, results_by_engine
 
 CALIBRATION_VIEWS, CHECK_VIEWS = 96, 24
 SCORE_LIMIT, MAP_LIMIT = 0.03, 0.04  # root mean square, on the score's scale
+FAR = 16  # in spreads: where a clear defect lies
 MARGIN = 0.1  # a verdict this far from the threshold must not change
 SELF_TEST_TOLERANCE = 0.05  # engines round INT8 differently; saturation is far larger
 
@@ -78,8 +79,10 @@ def recalibrate(old: Calibration, before: Array, after: Array) -> Calibration:
         source, target = (np.quantile(pairs[:, column], np.linspace(0.05, 0.95, 10)) for pairs in (before, after))
         return np.asarray(values + np.interp(np.asarray(values), source, target - source))
 
-    low, high = moved([old.heatmap.centre, old.heatmap.centre + 2 * old.heatmap.spread], 1).tolist()
-    held_out, heatmap = moved(old.held_out, 0), Scale(low, max((high - low) / 2, old.heatmap.spread / 4))
+    # Rounding noise lifts a map's low values and leaves its high ones, so the scale's far end stays in place.
+    centre, spread = float(moved(old.heatmap.centre, 1)), old.heatmap.spread
+    heatmap = Scale(centre, max(spread - (centre - old.heatmap.centre) / FAR, spread / 4))
+    held_out = moved(old.held_out, 0)
     new = Calibration(Scale.fit(held_out), heatmap, tuple(held_out.round(5).tolist()), 0.0, None)
     if old.false_reject_rate is not None:
         return new.at_rate(old.false_reject_rate)
@@ -91,16 +94,16 @@ def _differences(file: ModelFile, frames: Sequence[Array], expected: Sequence[Re
     for engine, results in results_by_engine(file, frames).items():
         pairs = list(zip(results, expected, strict=True))
         flips = sum(a.is_anomalous != b.is_anomalous and abs(b.score - b.threshold) > MARGIN for a, b in pairs)
-        # Calibrating again stretches the scale's far end, where no verdict depends on it.
-        near = np.minimum([[a.score, b.score] for a, b in pairs], expected[0].threshold + MARGIN)
+        # Calibrating again stretches the scale's far end, where no verdict or box depends on it.
+        top = expected[0].threshold + MARGIN
         found = {
-            "scores": (_rms(near[:, 0] - near[:, 1]), SCORE_LIMIT),
-            "heatmaps": (_rms([a.cells - b.cells for a, b in pairs]), MAP_LIMIT),
+            "scores": (_rms([min(a.score, top) - min(b.score, top) for a, b in pairs]), SCORE_LIMIT),
+            "heatmaps": (_rms([a.cells.clip(0, top) - b.cells.clip(0, top) for a, b in pairs]), MAP_LIMIT),
             "verdicts": (flips, 0),
         }
         differences += [Difference(engine, "fp32", name, *pair, len(frames)) for name, pair in found.items()]
     return differences
 
 
-def _rms(values: Sequence[Array] | Array) -> float:
+def _rms(values: Sequence[Array | float]) -> float:
     return float(np.sqrt(np.mean(np.square(np.array(values)))))

@@ -16,7 +16,7 @@ from oddspot_export.errors import ExportError
 from oddspot_export.graph import true_inputs
 from oddspot_export.sources import quiet
 
-SHARES = (0.82, 0.7, 0.5, 0.25)  # of the convolutions: a detector tries each in turn until the gate passes
+SHARES = (0.82, 0.7, 0.5, 0.25, 0.1)  # of the convolutions: a detector tries each in turn until the gate passes
 WORTHWHILE = 1.05
 
 
