@@ -159,3 +159,12 @@ assert isinstance(onnx.load(sys.argv[1]).graph.node[0], onnx.NodeProto)
 oddspot.load(sys.argv[1])
 """
     assert python(code, model).stderr == ""
+
+
+def test_the_callers_frames_are_never_written_to(detector, good, bad):
+    frames = [decode(path).copy() for path in (good, bad)]
+    results = [detector.score(frame) for frame in frames]
+    for frame, path in zip(frames, (good, bad), strict=True):
+        np.testing.assert_array_equal(frame, decode(path))
+        frame[:] = 0  # a camera reuses its buffer
+    assert results[1].defects == detector.score(bad).defects

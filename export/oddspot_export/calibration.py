@@ -14,7 +14,6 @@ from oddspot_export.errors import TrainingError
 from oddspot_export.graph import Graph
 
 FALSE_REJECT_RATE = 0.02
-MIN_IMAGES = 5
 # Distances are logarithms or of that order, so this is a 5% change. Identical images would give no spread at all.
 MIN_SPREAD = 0.05
 # Puts a distance two spreads over the median at a score of 0.25.

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from oddspot.folders import StrPath, find_images
-from oddspot_export.calibration import MIN_IMAGES
 from oddspot_export.errors import TrainingError
 
+MIN_IMAGES = 5
 GOOD_NAMES = frozenset({"good", "ok", "normal", "pass"})
 BAD_NAMES = frozenset(
     {"ng", "nok", "bad", "defect", "defects", "defective", "anomaly", "abnormal", "reject", "rejects", "fail"}

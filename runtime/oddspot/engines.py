@@ -4,7 +4,10 @@ import importlib.util
 import os
 import queue
 from collections.abc import Callable, Mapping
+from types import SimpleNamespace
 from typing import Any, Protocol
+
+import numpy as np
 
 from oddspot.errors import ModelError, OddspotError, brief, require
 from oddspot.frames import Array
@@ -43,7 +46,8 @@ class OnnxRuntime:
 
 class OpenVino:
     def __init__(self, file: ModelFile, threads: int) -> None:
-        core = require("openvino", "openvino").Core()
+        openvino = require("openvino", "openvino")
+        core, self._tensor = openvino.Core(), openvino.Tensor
         settings = {
             "INFERENCE_NUM_THREADS": threads,
             "INFERENCE_PRECISION_HINT": "f32",  # it would pick bf16 or f16 on some CPUs and shift every score
@@ -59,9 +63,18 @@ class OpenVino:
             request = self._idle.get_nowait()
         except queue.Empty:
             request = self.compiled.create_infer_request()
-        values = request.infer(dict(inputs)).to_tuple()
+        tensors = {name: self._tensor(_lent(value), shared_memory=True) for name, value in inputs.items()}
+        values = request.infer(tensors, share_inputs=True).to_tuple()
         self._idle.put(request)
         return {name: value for names, value in zip(self._outputs, values, strict=True) for name in names}
+
+
+def _lent(array: Array) -> Array:
+    """The same memory, marked writable. OpenVINO only reads an input, but would copy a read-only frame first."""
+    array = np.asarray(array, order="C")
+    address, _ = array.__array_interface__["data"]
+    owner = SimpleNamespace(__array_interface__=array.__array_interface__ | {"data": (address, False)}, keeps=array)
+    return np.asarray(owner)
 
 
 ENGINES: Mapping[str, Callable[[ModelFile, int], Engine]] = {"onnxruntime": OnnxRuntime, "openvino": OpenVino}

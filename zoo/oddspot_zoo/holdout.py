@@ -9,7 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from oddspot.archive import parallel_map
 from oddspot.frames import Array
-from oddspot_export.calibration import MIN_IMAGES, odd_ones
+from oddspot_export.calibration import odd_ones
+from oddspot_export.dataset import MIN_IMAGES
 from oddspot_export.progress import Progress, track
 from oddspot_zoo.recipes import Fitted, Recipe, Samples
 from oddspot_zoo.samples import Example

@@ -10,10 +10,10 @@ from typing import Any
 import oddspot
 from oddspot.folders import StrPath, find_images
 from oddspot_export.assemble import Blueprint
-from oddspot_export.calibration import FALSE_REJECT_RATE, MIN_IMAGES, Calibration, images_needed
+from oddspot_export.calibration import FALSE_REJECT_RATE, Calibration, images_needed
 from oddspot_export.checkpoint import save_checkpoint
 from oddspot_export.containers import SUFFIXES
-from oddspot_export.dataset import good_images
+from oddspot_export.dataset import MIN_IMAGES, good_images
 from oddspot_export.errors import TrainingError
 from oddspot_export.files import check_output
 from oddspot_export.guards import Guards
