@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from oddspot.detector import pixels_for
 from oddspot.folders import StrPath, find_images
 from oddspot.frames import Array
 from oddspot.metadata import Box
@@ -35,8 +34,9 @@ def preview(
     paths = good_images(frames)[0] if Path(frames).is_dir() else find_images(frames)
     check_not_input(output, paths)
     plan = survey(paths, layout or Layout(), start_recipe(recipe, Job(0, None, silent, output), options).view_size)
-    pixels = pixels_for(plan.frame, paths[0])[0]
-    cut = Cutter(plan)(pixels)
+    cutter = Cutter(plan)
+    pixels = cutter.frame(paths[0])
+    cut = cutter(pixels)
     names = {window: segment.name for segment in plan.segments for window in segment.windows}
     shown = spread_over(len(plan.windows), MAX_SHOWN)
     # As many to a row as the frame has, where that fits.

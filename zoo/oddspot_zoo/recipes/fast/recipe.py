@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,11 @@ from oddspot.frames import Array
 from oddspot_export.graph import Graph, start
 from oddspot_export.network import Network
 from oddspot_export.preprocess.plan import Plan, fit_area
-from oddspot_zoo.backbones import MOBILENET_V2
 from oddspot_zoo.mobilenet import trunk
-from oddspot_zoo.recipes import Job, Samples, check_side
+from oddspot_zoo.recipes import Job, Samples
 from oddspot_zoo.recipes.fast.head import COMPONENTS, Head
 from oddspot_zoo.recipes.fast.outline import Outline
+from oddspot_zoo.recipes.on_mobilenet import OnMobileNet
 
 SIDE = 160
 CHANNELS = {5: 32, 9: 64, 10: 96}  # the blocks read: the first at stride 8, the others at 16
@@ -25,22 +24,16 @@ FINE, STRIDE = 5, 16
 NEIGHBOUR = 0.6  # each cell is averaged with its neighbours at this weight, so that small shifts matter less
 
 
-class Fast:
+class Fast(OnMobileNet):
     folds = 5
     concurrent = True
     capacity = 400
     augment_to = 200
     blemishes = 96
-    origin = f"features from {MOBILENET_V2.repository}"
-    licence = f"backbone: {MOBILENET_V2.licence}"
 
     def __init__(self, job: Job, side: int = SIDE) -> None:
-        self.job, self.side = job, check_side(side)
+        super().__init__(job, side)
         self.settings: dict[str, Any] = {"side": side, "blocks": list(CHANNELS), "components": COMPONENTS}
-
-    @cached_property
-    def weights(self) -> dict[str, Array]:
-        return MOBILENET_V2.weights(self.job.backbones, self.job.progress)
 
     def view_size(self, height: int, width: int) -> tuple[int, int]:
         return fit_area(height, width, self.side, STRIDE)

@@ -17,11 +17,11 @@ from oddspot_export.graph import Graph, start
 from oddspot_export.network import Network
 from oddspot_export.preprocess.plan import Plan, fit_area
 from oddspot_export.sources import open_source, quiet
-from oddspot_zoo.backbones import MOBILENET_V2
 from oddspot_zoo.mobilenet import recentre, trunk
-from oddspot_zoo.recipes import Job, Samples, check_side
+from oddspot_zoo.recipes import Job, Samples
 from oddspot_zoo.recipes.mobilenet_ae.fitting import EPOCHS, Trainer
 from oddspot_zoo.recipes.mobilenet_ae.model import FLOOR, WIDTHS, detector
+from oddspot_zoo.recipes.on_mobilenet import OnMobileNet
 
 SIDE = 144
 PROPORTIONS = (1, 4 / 3, 2, 3, 5, 8)  # with `side`, the fixed set of input shapes
@@ -29,24 +29,18 @@ LAST_BLOCK, CHANNELS, STRIDE = 15, 160, 32
 MIN_SPAN = 0.05  # a feature that never varies must not be scaled without bound
 
 
-class MobileNetAe:
+class MobileNetAe(OnMobileNet):
     folds = 3
     concurrent = False
     capacity = 400
     augment_to = 200
     blemishes = 0
-    origin = f"features from {MOBILENET_V2.repository}"
-    licence = f"backbone: {MOBILENET_V2.licence}"
 
     def __init__(self, job: Job, side: int = SIDE) -> None:
         if keras.backend.backend() != "tensorflow":
             raise TrainingError("mobilenet-ae needs Keras' TensorFlow backend: set KERAS_BACKEND=tensorflow")
-        self.job, self.side = job, check_side(side)
+        super().__init__(job, side)
         self.settings: dict[str, Any] = {"side": side, "widths": list(WIDTHS), "epochs": EPOCHS}
-
-    @cached_property
-    def weights(self) -> dict[str, Array]:
-        return MOBILENET_V2.weights(self.job.backbones, self.job.progress)
 
     def view_size(self, height: int, width: int) -> tuple[int, int]:
         ratio = min(PROPORTIONS, key=lambda ratio: abs(math.log(ratio) - abs(math.log(width / height))))
