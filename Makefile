@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench zoo
+.PHONY: demo test test-oldest lint bench zoo
 
 demo: $(VENV)/.base
 	$(BIN)/oddspot demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# Reading images and training, on the lowest version of each library that pyproject.toml allows.
+test-oldest: $(VENV)-oldest/.done
+	$(VENV)-oldest/bin/pytest tests/test_frames.py tests/test_image_files.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -33,4 +37,11 @@ $(VENV)/.base: pyproject.toml | $(BIN)/pip
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet -e '.[dev]'
+	touch $@
+
+$(VENV)-oldest/.done: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(PYTHON) -c "import tomllib; print(*tomllib.load(open('$<', 'rb'))['project']['dependencies'], sep='\n')" \
+		| sed 's/>=/==/' > $(@D)/oldest.txt
+	$(@D)/bin/pip install --quiet -e '.[openvino]' -r $(@D)/oldest.txt pytest hypothesis
 	touch $@

@@ -9,7 +9,7 @@ import numpy as np
 from oddspot.engines import installed_engines, open_engine
 from oddspot.errors import FrameError, ModelError, brief
 from oddspot.folders import StrPath
-from oddspot.frames import Array, ChannelOrder, Frame, FrameSpec, conform, decode
+from oddspot.frames import Array, ChannelOrder, Frame, FrameSpec, check_colour, conform, decode
 from oddspot.metadata import ModelInfo, check_threshold
 from oddspot.modelfile import ModelFile
 from oddspot.result import Result
@@ -34,6 +34,7 @@ def pixels_for(spec: FrameSpec, frame: Frame, channel_order: ChannelOrder = "rgb
     """A frame as the graph takes it, and the height and width that it came with."""
     pixels = decode(frame, channel_order)
     try:
+        check_colour(pixels, spec)
         return conform(pixels, spec), (pixels.shape[0], pixels.shape[1])
     except FrameError as error:
         if isinstance(frame, str | os.PathLike):

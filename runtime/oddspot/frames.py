@@ -2,16 +2,18 @@
 
 import io
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from oddspot.errors import FrameError, brief
+from oddspot.imagefile import Array as Array
+from oddspot.imagefile import Opened, open_image, open_pillow
 
-Array: TypeAlias = NDArray[Any]
 Frame: TypeAlias = Array | str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
 ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
 
@@ -19,8 +21,8 @@ MAX_PIXELS = 80_000_000
 # Crops of one product differ by a few rows; 4:3 against 3:2 (12.5%) is another camera.
 ASPECT_TOLERANCE = 1.10
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-# Pillow reads many more, some by starting other programs.
-FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM")
+# How far apart a pixel's channels may be, as a share of the frame's top level. Lossy coding leaves a little colour.
+GREY_TOLERANCE = 0.03
 
 
 @dataclass(frozen=True)
@@ -55,21 +57,42 @@ def decode(frame: Frame, channel_order: ChannelOrder = "rgb") -> Array:
         raise FrameError(f"channel_order must be 'rgb' or 'bgr', not {channel_order!r}")
     if isinstance(frame, np.ndarray):
         return _tidy(frame, bgr=channel_order == "bgr")
+    with opened(frame) as image:
+        return _tidy(image.read())
+
+
+@contextmanager
+def opened(frame: Frame) -> Iterator[Opened]:
+    """An encoded frame whose size is known, and within the limit, before any pixel is decoded."""
     if not isinstance(frame, str | os.PathLike | bytes | bytearray | memoryview | Image.Image):
         raise FrameError(f"a frame is an array, a path, bytes or a PIL image, not {type(frame).__name__}")
     name = os.fspath(frame) if isinstance(frame, str | os.PathLike) else "the image"
     try:
-        if isinstance(frame, Image.Image):
-            return _from_pillow(frame)
-        source = frame if isinstance(frame, str | os.PathLike) else io.BytesIO(frame)
-        with Image.open(source, formats=FORMATS) as image:
-            if image.format != "MPO" and getattr(image, "is_animated", False):  # an MPO's others are thumbnails
-                raise FrameError("it holds several frames, and only the first would be inspected: save one to a file")
-            return _from_pillow(image)
+        with ExitStack() as files:
+            if isinstance(frame, Image.Image):
+                image = open_pillow(frame)
+            elif isinstance(frame, str | os.PathLike):
+                image = open_image(files.enter_context(open(frame, "rb")))
+            else:
+                image = open_image(io.BytesIO(frame))
+            _check_size(image.height, image.width)
+            yield image
     except UnidentifiedImageError as error:
-        raise FrameError(f"cannot read {name}: not a PNG, JPEG, BMP, TIFF, WebP or PGM/PPM image") from error
-    except Exception as error:  # Pillow's decoders raise many types on damaged files.
+        raise FrameError(f"cannot read {name}: its header is damaged") from error
+    except Exception as error:  # the decoders raise many types on damaged files
         raise FrameError(f"cannot read {name}: {brief(error)}") from error
+
+
+def check_colour(pixels: Array, spec: FrameSpec) -> None:
+    """A grey model takes grey that was saved as RGB. Real colour it would not see: a stain could vanish."""
+    if pixels.shape[2] <= spec.channels:
+        return
+    red, green, blue = np.moveaxis(pixels, -1, 0)
+    high, low = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
+    if (high - low).max() > max(2, GREY_TOLERANCE * high.max()):
+        raise FrameError(
+            "the frame has colour, which a model of grey frames cannot inspect: use this camera's own model"
+        )
 
 
 def conform(pixels: Array, spec: FrameSpec) -> Array:
@@ -107,23 +130,6 @@ def _check_size(height: int, width: int) -> None:
         raise FrameError(f"the frame is empty ({width}x{height})")
     if height * width > MAX_PIXELS:
         raise FrameError(f"a {width}x{height} frame is over the limit of {MAX_PIXELS // 10**6} megapixels")
-
-
-def _from_pillow(image: Image.Image) -> Array:
-    _check_size(image.height, image.width)  # from the header, before any pixel is decoded
-    deep = image.format != "BMP" and any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))
-    if deep and image.mode in ("RGB", "RGBA"):  # in a BMP, 16 counts the bits of a whole pixel
-        raise FrameError("16-bit colour files would lose their depth: save as 16-bit grey or 8-bit colour")
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        image = ImageOps.exif_transpose(image)
-    if image.mode == "I":  # how Pillow holds 16-bit PGM and signed or 32-bit TIFF
-        values = np.asarray(image)
-        if values.min() < 0 or values.max() > 65535:
-            raise FrameError("its values do not fit 16 unsigned bits")
-        return _tidy(values.astype(np.uint16))
-    if image.mode not in ("L", "RGB", "F") and not image.mode.startswith("I;16"):
-        image = image.convert("L" if image.mode in ("1", "LA") else "RGBA")
-    return _tidy(np.asarray(image))
 
 
 def _tidy(pixels: Array, bgr: bool = False) -> Array:
