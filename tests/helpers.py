@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
+import oddspot
 from oddspot_cli.main import main
 
 ENGINES = ("onnxruntime", "openvino")
@@ -39,6 +40,30 @@ def save(folder, frames, suffix=".png"):
     for number, frame in enumerate(frames):
         Image.fromarray(frame.squeeze()).save(folder / f"{number:03}{suffix}", compress_level=1)
     return folder
+
+
+def link(folder, paths):
+    folder.mkdir(parents=True, exist_ok=True)
+    first = len(list(folder.iterdir()))
+    for number, path in enumerate(paths, first):
+        (folder / f"{number:03}{path.suffix}").symlink_to(path)
+    return folder
+
+
+def product(folder):
+    """A real product's training images, good test images and defective ones."""
+    tests = sorted(folder.glob("test/*/*"))
+    good = [path for path in tests if path.parent.name == "good"]
+    return sorted(folder.glob("train/good/*")), good, [path for path in tests if path not in good]
+
+
+def rejected(model, frames):
+    detector = oddspot.load(model)
+    return sum(detector.score(frame).is_anomalous for frame in frames)
+
+
+def noisy(frame, rng, levels=1.5):
+    return (frame + rng.normal(0, levels, frame.shape)).round().clip(0, 255).astype(np.uint8)
 
 
 def bare(path, engine, inputs):

@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oddspot_export.calibration import Calibration, Scale, odd_ones
+from oddspot_export.calibration import Calibration, Scale
 from oddspot_export.graph import Graph, start
 from oddspot_export.int8 import recalibrate
+from oddspot_export.outliers import Outliers
 
 distances = st.lists(st.floats(-50, 50), min_size=2, max_size=200).map(np.array)
 rates = st.floats(1e-6, 0.5)
@@ -46,18 +47,34 @@ def test_too_few_images_is_said_plainly():
     assert Calibration.fit(np.arange(99.0), np.arange(99.0), 0.01).caveats() == []
 
 
-def test_defective_images_place_the_threshold_between_but_gross_ones_only_so_far():
+@given(distances, st.lists(st.floats(-60, 60), min_size=1, max_size=8).map(np.array), rates)
+def test_defective_images_never_take_the_threshold_under_its_rate(good, defective, rate):
+    calibration = Calibration.fit(good, good, rate)
+    assert calibration.below(defective).threshold >= calibration.threshold
+
+
+def test_defective_images_lift_the_threshold_toward_them_but_gross_ones_only_so_far():
     good = np.random.default_rng(0).normal(size=100)
     calibration = Calibration.fit(good, good)
-    near, gross = (calibration.between(np.array([lowest, 90])) for lowest in (good.max() + 1, 80))
-    assert calibration.score(good.max()) < near.threshold < calibration.score(good.max() + 1)
+    near, gross = (calibration.below(np.array([lowest, 90])) for lowest in (good.max() + 1, 80))
+    assert calibration.threshold < near.threshold < calibration.score(good.max() + 1)
     assert gross.threshold < calibration.score(6)
 
 
-def test_odd_ones():
-    values = np.random.default_rng(0).normal(size=20)
-    assert odd_ones(values) == []
-    assert odd_ones(np.append(values, [15, 30])) == [21, 20]
+@pytest.mark.parametrize("count", [8, 30, 48, 49, 100, 300, 2000])
+def test_each_stricter_rate_raises_the_threshold_even_past_a_long_tail(count):
+    good = np.random.default_rng(0).lognormal(size=count)
+    calibration = Calibration.fit(good, good)
+    thresholds = [calibration.at_rate(rate).threshold for rate in (0.1, 0.05, 0.02, 0.01, 0.005, 0.001, 1e-4, 1e-5)]
+    assert (np.diff(thresholds) > 0).all()
+
+
+def test_outliers_are_named_alone_or_in_numbers_and_sound_frames_are_not():
+    rng = np.random.default_rng(0)
+    assert Outliers.among(np.append(rng.normal(size=20), [15, 30])).defective == [21, 20]
+    assert np.mean([len(Outliers.among(rng.gumbel(size=200)).all) for _ in range(100)]) < 2
+    mixed = np.append(rng.gumbel(size=180), np.linspace(4, 12, 20))
+    assert set(Outliers.among(mixed).all) >= set(range(180, 200))
 
 
 def test_recalibration_follows_the_shift_and_not_the_training_images():

@@ -15,7 +15,7 @@ from torch import nn
 
 import oddspot
 import oddspot_bench
-from helpers import ENGINES, ROOT, bare, cli, covers, dotted, save, texture
+from helpers import ENGINES, ROOT, bare, cli, covers, dotted, rejected, save, texture
 from oddspot_export import ExportError, export, set_threshold
 from oddspot_export.assemble import Blueprint, network_of
 from oddspot_export.network import Network
@@ -194,6 +194,34 @@ def test_a_foreign_detector_is_wrapped_and_calibrated(paper, tmp_path, names):
 def test_a_model_that_is_no_detector_is_not_wrapped(paper, tmp_path, module, cause):
     with pytest.raises(ExportError, match=cause):
         export(module, tmp_path / "m.onnx", input_shape=(1, 3, 64, 64), images=paper[0])
+
+
+class Memory(nn.Module):
+    """Like PaDiM: the Mahalanobis distance of each patch from its own place in the training frames."""
+
+    def __init__(self, frames):
+        super().__init__()
+        patches = self.patches(torch.from_numpy(np.stack(frames).transpose(0, 3, 1, 2)) / 255)
+        self.register_buffer("mean", patches.mean(1, keepdim=True))
+        covariance = (patches - self.mean).mT @ (patches - self.mean) / len(frames)
+        self.register_buffer("inverse", torch.linalg.inv(covariance + 2e-4 * torch.eye(64)))
+
+    def patches(self, x):
+        return nn.functional.pixel_unshuffle(x.mean(1, keepdim=True), 8).flatten(2).permute(2, 0, 1)
+
+    def forward(self, x):
+        offsets = self.patches(x) - self.mean
+        return {"anomaly_map": ((offsets @ self.inverse) * offsets).sum(2).sqrt().reshape(1, 1, 8, 8)}
+
+
+def test_a_foreign_model_is_refused_on_its_own_training_images_and_challenged_on_others(tmp_path):
+    rng = np.random.default_rng(0)
+    own, other, new = ([texture(rng, 64, 64) for _ in range(30)] for _ in range(3))
+    theirs = export(Memory(own), tmp_path / "theirs.onnx", input_shape=(1, 3, 64, 64)).path
+    with pytest.raises(ExportError, match="trained on these images"):
+        export(theirs, tmp_path / "m.onnx", images=save(tmp_path / "own", own))
+    printed = cli("export", theirs, "-o", tmp_path / "m.onnx", "--images", save(tmp_path / "other", other)).stdout
+    assert "catches 9 of 10 drawn spots" in printed and rejected(tmp_path / "m.onnx", new) <= 2
 
 
 def test_a_classifier_gets_plain_int8(pills, tmp_path):

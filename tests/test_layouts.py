@@ -10,9 +10,12 @@ import oddspot
 import oddspot_export
 import oddspot_zoo
 from helpers import ENGINES, bare, cli, covers, dotted, peak, save, texture
+from oddspot.engines import open_engine
 from oddspot.frames import FrameSpec, decode
 from oddspot.metadata import Box, Region
+from oddspot.modelfile import ModelFile
 from oddspot_export import Layout, LayoutError, Ring
+from oddspot_export.preprocess import cut
 from oddspot_export.preprocess.cut import Cutter
 from oddspot_export.preprocess.plan import Plan, fit_area
 from oddspot_export.preprocess.survey import _windows, survey
@@ -122,6 +125,19 @@ def test_a_turning_part_is_followed_and_the_rest_of_the_frame_is_still_watched(t
     assert oddspot.load(path).score(np.full_like(frame, 30)).is_anomalous
 
 
+def test_both_engines_put_a_followed_part_in_the_same_place(tmp_path, monkeypatch):
+    """A thousandth of a pixel moves a sharp model's score past the parity gate."""
+    rng = np.random.default_rng(0)
+    frames = [capsule(rng)[0] for _ in range(20)]
+    plan = survey(sorted(save(tmp_path, frames).iterdir()), Layout(), lambda height, width: (64, 160))
+    ours = Cutter(plan)
+    monkeypatch.setattr(cut, "start", lambda model: open_engine("openvino", ModelFile("", model.SerializeToString())))
+    theirs = Cutter(plan)
+    for frame in frames:
+        np.testing.assert_allclose(ours(frame)["centre"], theirs(frame)["centre"], atol=5e-5, rtol=0)
+        np.testing.assert_allclose(ours(frame)["axes"], theirs(frame)["axes"], atol=1e-6, rtol=0)
+
+
 def test_12_bit_data_is_used_in_full_on_one_scale(tmp_path):
     """All of the picture lies within one step of 8 bits."""
     rng = np.random.default_rng(0)
@@ -168,7 +184,7 @@ def test_resampling_keeps_each_parts_mean_and_a_flat_frame_flat(height, width, d
     size = 16 * down, 16 * across
     cutter = Cutter(Plan(FrameSpec.of(frame), size, (0, 255), (Box(0, 0, width, height),)))
     np.testing.assert_allclose(cutter(np.full_like(frame, 51))["views"], 0.2, atol=1e-5)
-    if size[0] <= height <= 5 * size[0] and size[1] <= width:
+    if size[0] <= height and size[1] <= width:
         exact = frame.repeat(size[0], 0).reshape(size[0], height, width, -1).mean(1)
         exact = exact.repeat(size[1], 1).reshape(size[0], size[1], width, -1).mean(2)
         np.testing.assert_allclose(cutter(frame)["views"][0, :channels], exact.transpose(2, 0, 1) / 255, atol=1e-5)
@@ -192,6 +208,7 @@ def test_windows_cover_the_frame_and_stay_inside(height, width, tile, overlap, r
         (Layout((Region("a", Box(0, 0, 20, 20)), Region("b", Box(0, 0, 96, 96)))), "25%"),
         (Layout(ring=Ring(96, 96, 50, 120)), "ring reaches outside"),
         (Layout(mask="missing.png"), "mask"),
+        (Layout(overlap=0.1), "no effect"),
     ],
 )
 def test_a_layout_that_does_not_fit_is_named(pills, tmp_path, layout, cause):

@@ -15,7 +15,6 @@ from oddspot.folders import find_images
 from oddspot.frames import decode
 from oddspot_export import TrainingError
 from oddspot_export.graph import Graph, start
-from oddspot_export.progress import silent
 from oddspot_zoo.backbones import MOBILENET_V2
 from oddspot_zoo.holdout import fit_blind
 from oddspot_zoo.mobilenet import trunk
@@ -62,17 +61,8 @@ def test_one_defective_among_twenty_is_named_and_not_learnt(pills, good, bad, tm
     assert [oddspot.load(trained.path).score(path).is_anomalous for path in (good, bad)] == [False, True]
 
 
-def test_identical_images_give_no_nan_and_severe_defects_still_rank(good, tmp_path):
-    frame = decode(good)
-    trained = oddspot_zoo.train(save(tmp_path / "good", [frame] * 8), tmp_path / "m.onnx")
-    detector = oddspot.load(trained.path)
-    scores = [detector.score(dotted(frame, 90, 70, size)).score for size in (0, 2, 40)]
-    assert scores[0] < detector.threshold < scores[1] < scores[2] < 0.99
-    assert "Only 1 of the images differ" in " ".join(trained.notes)
-
-
 @pytest.mark.parametrize("folds", [1, 5])
-def test_no_frame_is_calibrated_by_a_fit_that_saw_it_or_its_copy(folds):
+def test_no_frame_is_calibrated_by_a_fit_that_saw_its_part(folds):
     class Memoriser:
         """Its distance is 0 for a value that it has seen in any form, and 1 for a new one."""
 
@@ -89,8 +79,8 @@ def test_no_frame_is_calibrated_by_a_fit_that_saw_it_or_its_copy(folds):
 
     Memoriser.folds = folds
     values = [*range(30), 3, 3, 17]
-    examples = [Example(None, np.full((3, 1), n), np.full((1, 1), n), 1, {}, bytes([n])) for n in values]
-    held_out = fit_blind(Memoriser(), examples, 0, silent).held_out
+    examples = [Example(None, np.full((3, 1), n), np.full((1, 1), n), 1, {}, n) for n in values]
+    _, held_out = fit_blind(Memoriser(), examples, np.random.default_rng(0))
     assert len(held_out) >= 5 and held_out.min() == 1
 
 

@@ -8,7 +8,8 @@ from oddspot.modelfile import ModelFile
 from oddspot_bench.charts import Point, accuracy_against_latency
 from oddspot_bench.evaluation import Evaluation, evaluate
 from oddspot_bench.latency import profile
-from oddspot_export.files import check_output
+from oddspot_bench.testset import read_test_set
+from oddspot_export.files import check_not_input, check_output
 from oddspot_export.progress import Progress, silent, track
 from oddspot_zoo.pulling import resolve
 
@@ -33,7 +34,9 @@ def compare(
     progress: Progress = silent,
 ) -> list[Comparison]:
     """Evaluate and time each model file or zoo name. `plot` is a `.png` or `.svg` to draw."""
-    plot = None if plot is None else check_output(plot, ".png", ".svg")
+    if plot is not None:
+        plot = check_output(plot, ".png", ".svg")
+        check_not_input(plot, [path for image in read_test_set(folder) for path in (image.path, image.mask)])
     files = [ModelFile.read(resolve(model)) for model in models]  # a wrong name fails before the long work
     rows = [
         Comparison(

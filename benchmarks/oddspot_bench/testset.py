@@ -7,7 +7,7 @@ from pathlib import Path
 
 from oddspot import FrameError, OddspotError
 from oddspot.archive import parallel_map
-from oddspot.folders import StrPath, find_images
+from oddspot.folders import StrPath, find_images, walk
 from oddspot.frames import decode
 from oddspot_export.dataset import BAD_NAMES, GOOD_NAMES, good_images
 
@@ -30,11 +30,7 @@ def read_test_set(folder: StrPath) -> list[Labelled]:
         raise OddspotError(f"{root} is not a folder: name a folder with good (or OK) and defective subfolders")
     root = _child(root, "test") or root
     truth = _child(root, MASKS) or _child(root.resolve().parent, MASKS)
-    masks = {
-        (path.parent.name, path.stem.removesuffix("_mask")): path
-        for path in (truth.rglob("*") if truth else ())
-        if path.is_file() and not path.name.startswith(".")
-    }
+    masks = {(path.parent.name, path.stem.removesuffix("_mask")): path for path in (walk(truth) if truth else ())}
     images = []
     for path in find_images(root):
         folders = path.relative_to(root).parts[:-1]
@@ -53,7 +49,7 @@ def read_test_set(folder: StrPath) -> list[Labelled]:
 
 def seen_in_training(paths: Sequence[Path], training: StrPath) -> list[Path]:
     """Those of `paths` whose pixels are also a training image's, under whatever name or lossless format."""
-    known = set(parallel_map(_digest, good_images(training)[0])) - {None}
+    known = set(parallel_map(_digest, good_images(training).paths)) - {None}
     return [path for path, digest in zip(paths, parallel_map(_digest, paths), strict=True) if digest in known]
 
 

@@ -36,3 +36,5 @@ def export(source: Path, target: Path, **settings: Any) -> None:
     click.echo(f"Wrote {written.path}{detector}.")
     for text in written.notes:
         click.echo(output.printable(text))
+    if written.info and written.info.challenge:
+        click.echo(f"It {output.sight(written.info)}.")

@@ -1,6 +1,7 @@
 """The command group, and how failures reach the user."""
 
 import io
+import os
 import sys
 from typing import Any
 
@@ -61,5 +62,7 @@ def main() -> None:
       oddspot train good/ -o cap.onnx
       oddspot score cap.onnx frames/
     """
+    # A stream that was closed before the start is None.
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may not fit the terminal's encoding

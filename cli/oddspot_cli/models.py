@@ -75,6 +75,7 @@ def info(model: str, style: str) -> None:
         "Regions": ", ".join(region.name for region in about.regions),
         "Threshold": f"{about.threshold}" + (f", for a false-reject rate of {100 * rate:g}%" if rate else ""),
         "Calibration": f"{len(about.calibration['held_out'])} held-out good images",
+        "Challenge": output.sight(about),
         "Origin": about.origin,
         "Licence": about.licence,
     }

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+AMBIGUOUS_SHARE = 0.1
 PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -24,10 +25,17 @@ def _choice(*values: str) -> click.Choice[str]:
 
 
 def _share(text: str) -> float:
+    digits = text.strip().removesuffix("%").strip()
     try:
-        return float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+        number = float(digits.replace(",", "."))
     except ValueError:
         raise click.BadParameter(f"{text!r} is not a share such as 0.01 or 1%") from None
+    if "%" in text:
+        return number / 100
+    if number >= AMBIGUOUS_SHARE:  # nobody means to reject this many good parts without saying so
+        as_share = f" or {100 * number:g}%" if number < 1 else ""
+        raise click.BadParameter(f"{digits} is ambiguous: write {digits}%{as_share}")
+    return number
 
 
 def _shape(text: str) -> tuple[int, ...]:

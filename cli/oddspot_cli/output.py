@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from oddspot import ModelInfo
     from oddspot_export import Difference
 
 
@@ -35,6 +36,14 @@ def note(text: str) -> None:
 
 def number(value: float | None, digits: int = 3) -> str:
     return "-" if value is None else f"{value:.{digits}f}"
+
+
+def sight(info: "ModelInfo") -> str:
+    """What the challenge found, which holds for the threshold that it was run at."""
+    if info.challenge is None:
+        return ""
+    moved = info.challenge.threshold != info.threshold
+    return f"{info.challenge}" + (f" (at its earlier threshold of {info.challenge.threshold})" if moved else "")
 
 
 def parity(differences: Sequence["Difference"]) -> None:

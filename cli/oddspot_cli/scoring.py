@@ -4,7 +4,9 @@ import csv
 import json
 import sys
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +29,7 @@ _COLUMNS = ("path", "score", "is_anomalous", "failed_regions", "error")
 @options.threads
 @options.formats("jsonl", "csv")
 @click.option("--overlays", type=PATH, help="A folder for each image with its heatmap.")
-@click.option("--defects", is_flag=True, help="Add the defects' boxes to jsonl rows.")
+@click.option("--defects", is_flag=True, help="Add the defects' boxes to each row.")
 @click.option("--workers", type=click.IntRange(1, 1024), help="Images in work at once. By default, one a core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Score on this Dask cluster.")
 def score(
@@ -53,6 +55,8 @@ def score(
     import oddspot
     from oddspot.folders import find_images
 
+    if scheduler and workers:
+        raise click.UsageError("--workers has no effect with --scheduler: the cluster has its own")
     detector = oddspot.load(options.model_file(model), engine, threads)
     files = find_images(paths)
     if scheduler:
@@ -64,9 +68,10 @@ def score(
 
     if style == "table":
         click.secho("Verdict  Score   Path", bold=True)
-    elif style == "csv":
-        _print_csv({column: column for column in _COLUMNS})
-    show = {"table": _print_table, "csv": _print_csv, "jsonl": lambda row: click.echo(json.dumps(row))}[style]
+    columns = (*_COLUMNS, "defects") if defects else _COLUMNS
+    if style == "csv":
+        _print_cells(columns)
+    show = partial(_print_csv, columns) if style == "csv" else _print_table if style == "table" else _print_json
     verdicts: Counter[bool | None] = Counter()
     # On a terminal the rows themselves show the progress.
     with output.progress_bars(not sys.stdout.isatty()) as progress:
@@ -99,17 +104,29 @@ def _failed(row: dict[str, Any]) -> str:
     return "; ".join(region["name"] for region in row.get("regions", ()) if region["is_anomalous"])
 
 
+def _boxes(row: dict[str, Any]) -> str:
+    return "; ".join("{width}x{height} at {x},{y}".format(**box) for box in row.get("defects", ()))
+
+
 def _print_table(row: dict[str, Any]) -> None:
     verdict, colour = {None: ("ERROR", "yellow"), True: ("REJECT", "red"), False: ("good", "green")}[
         row.get("is_anomalous")
     ]
-    detail = row.get("error") or _failed(row)
+    detail = row.get("error") or "; ".join(filter(None, (_failed(row), _boxes(row))))
     text = output.printable(f"{row['path']}  ({detail})" if detail else row["path"])
     click.echo(f"{click.style(verdict.ljust(7), colour)}  {output.number(row.get('score'), 4):6}  {text}")
 
 
-def _print_csv(row: dict[str, Any]) -> None:
-    cells = [({"failed_regions": _failed(row)} | row).get(column, "") for column in _COLUMNS]
+def _print_json(row: dict[str, Any]) -> None:
+    click.echo(json.dumps(row))
+
+
+def _print_csv(columns: Sequence[str], row: dict[str, Any]) -> None:
+    texts = row | {"failed_regions": _failed(row), "defects": _boxes(row)}
+    _print_cells(texts.get(column, "") for column in columns)
+
+
+def _print_cells(cells: Iterable[object]) -> None:
     csv.writer(sys.stdout, lineterminator="\n").writerow(map(_csv_cell, cells))
     sys.stdout.flush()
 

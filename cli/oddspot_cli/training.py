@@ -60,10 +60,10 @@ def preview(frames: Path, target: Path, **settings: Any) -> None:
 
 
 @click.command()
-@click.argument("good_dir", type=PATH)
+@click.argument("good", type=PATH, nargs=-1, required=True)
 @click.option("-o", "--output", "target", type=PATH, required=True, help="The model to write: .onnx or .xml.")
 @options.recipe
-@click.option("--defective", type=PATH, help="A few bad images, to place the threshold.")
+@click.option("--defective", type=PATH, help="A few bad images, to raise the threshold toward them if there is room.")
 @options.false_reject_rate
 @options.seed
 @options.side
@@ -78,8 +78,8 @@ def preview(frames: Path, target: Path, **settings: Any) -> None:
 @click.option("--palette", help="ADM: auto, grey, rainbow or jet.")
 @click.option("--i0", type=float, help="ADM: the open belt's level. By default it is estimated.")
 @click.option("--maps", type=PATH, help="ADM: save a PNG of the learned absorption and thickness.")
-def train(good_dir: Path, target: Path, **settings: Any) -> None:
-    """Learn from a folder of good images and write one model file.
+def train(good: tuple[Path, ...], target: Path, **settings: Any) -> None:
+    """Learn from one or more folders of good images and write one model file.
 
     \b
     Examples:
@@ -89,7 +89,7 @@ def train(good_dir: Path, target: Path, **settings: Any) -> None:
     start = time.perf_counter()
     layout = options.take_layout(settings)
     with output.progress_bars() as progress:
-        trained = oddspot_zoo.train(good_dir, target, layout=layout, progress=progress, **options.given(settings))
+        trained = oddspot_zoo.train(good, target, layout=layout, progress=progress, **options.given(settings))
     _summarise(trained, time.perf_counter() - start)
 
 
@@ -122,6 +122,7 @@ def _summarise(trained: "Trained", seconds: float) -> None:
         f"Threshold {info.threshold}. Scores on {engines} match {trained.parity[0].reference} to {gap:.0e}."
     )
     for path, score in trained.odd_images:
-        output.note(f"Looks defective (score {score:.2f}), so it did not set the threshold: {path}")
+        output.note(f"Looks defective (score {score:.2f}), so it was left out: {path}")
     for text in trained.notes:
         output.note(text)
+    click.echo(f"It {info.challenge}.")

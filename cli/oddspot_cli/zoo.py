@@ -69,8 +69,13 @@ def pull(name: str, target: Path | None, source: str | None) -> None:
     Example:
       oddspot zoo pull drawn-pill-fast -o pill.onnx
     """
+    from oddspot_export.containers import replacement_notes
+
+    notes = replacement_notes(target) if target else ()
     with output.progress_bars() as progress:
         path = oddspot_zoo.pull(name, target, source, progress)
+    for text in notes:
+        output.note(text)
     click.echo(path)
 
 

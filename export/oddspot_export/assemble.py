@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from oddspot.errors import ModelError
-from oddspot.metadata import ModelInfo
+from oddspot.metadata import Challenge, ModelInfo
 from oddspot_export.calibration import Calibration
 from oddspot_export.graph import Graph, describe, model_of, opset_of, shape_of
 from oddspot_export.guards import Guards
@@ -15,6 +15,7 @@ from oddspot_export.preprocess.cut import cut
 from oddspot_export.preprocess.plan import Plan
 from oddspot_export.preprocess.stitch import stitch
 
+WINDOW_SCORES = "window_scores"  # a tensor inside every detector
 _NETWORK = "network/"
 _PORTS = ("view", "distance", "map")
 
@@ -31,6 +32,7 @@ class Blueprint:
     origin: str
     settings: dict[str, Any] = field(default_factory=dict)
     precision: str = "fp32"
+    challenge: Challenge | None = None
 
     def to_info(self) -> ModelInfo:
         return ModelInfo(
@@ -44,6 +46,7 @@ class Blueprint:
             self.settings,
             self.plan.to_json(),
             self.calibration.to_json() | asdict(self.guards),
+            challenge=self.challenge,
         )
 
     @classmethod
@@ -51,10 +54,12 @@ class Blueprint:
         try:
             plan = Plan.from_json(info.frame, info.preprocessing)
             calibration = Calibration.from_json(info.threshold, info.calibration)
-            guards = Guards(info.calibration["min_contrast"], info.calibration["max_stray"])
+            limits = info.calibration
+            guards = Guards(limits["min_contrast"], limits["max_stray"], limits.get("min_presence"))
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise ModelError(f"the model's record of its training is damaged ({error!r})") from error
-        return cls(info.recipe, plan, calibration, guards, info.licence, info.origin, info.settings, info.precision)
+        about = info.licence, info.origin, info.settings, info.precision, info.challenge
+        return cls(info.recipe, plan, calibration, guards, *about)
 
 
 def assemble(blueprint: Blueprint, network: onnx.ModelProto) -> onnx.ModelProto:
@@ -66,6 +71,7 @@ def assemble(blueprint: Blueprint, network: onnx.ModelProto) -> onnx.ModelProto:
     distances, maps = _for_each_view(graph, network, tensors.views, len(plan.windows), (rows, columns))
     heatmap, size = stitch(graph, calibration.heatmap.apply(graph, maps), (rows, columns), plan, tensors)
     scores, heatmap = blueprint.guards.apply(graph, tensors, calibration.score.apply(graph, distances), heatmap)
+    graph.nodes.append(onnx.helper.make_node("Identity", [scores], [WINDOW_SCORES]))
     outputs: dict[str, Any] = {"score": (graph.ReduceMax(scores), [1]), "heatmap": (heatmap, [1, 1, *size])}
     if plan.segments:
         most = max(len(segment.windows) for segment in plan.segments)

@@ -1,7 +1,6 @@
 """From the distances of held-out good frames to the score's scale and the threshold. Every recipe uses this."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -18,9 +17,12 @@ FALSE_REJECT_RATE = 0.02
 MIN_SPREAD = 0.05
 # Puts a distance two spreads over the median at a score of 0.25.
 _KNEE = (1 + math.sqrt(2)) * (MAX_SCORE / 0.25 - 1)
-# In spreads: how far out a good image is taken for a defective one, and how far defective ones may lift a threshold.
-_ODD = 6.0
-_MAX_LIFT = 2.0
+# A fold's fit knows fewer parts than the last one, so held-out distances err on the high side, the more so the fewer
+# there are. Doubting their spread in full, as Student's t would, leaves a model of few parts blind.
+_FREEDOM = 30
+_FEW_TAIL = 0.25
+_MAX_LIFT = 2.0  # in spreads: how far defective images may lift a threshold
+_LOOKS_GOOD = 0.9  # a "defective" frame that scores under this share of the good ones tells nothing
 
 
 class Scale(NamedTuple):
@@ -37,7 +39,7 @@ class Scale(NamedTuple):
         centre = float(np.median(distances))
         deviation = 1.4826 * np.median(np.abs(distances - centre))
         tail = (np.quantile(distances, 0.9) - centre) / NormalDist().inv_cdf(0.9)
-        return cls(centre, float(max(deviation, tail, MIN_SPREAD)))
+        return cls(centre, float(max((deviation + tail) / 2, MIN_SPREAD)))
 
     def __call__(self, distances: Any) -> Array:
         u = (np.asarray(distances, float) - self.centre) / self.spread
@@ -68,41 +70,51 @@ class Calibration:
     """What the threshold aims at; None if it was placed by hand or by defective images."""
 
     @classmethod
-    def fit(cls, distances: Array, peaks: Array, rate: float = FALSE_REJECT_RATE) -> "Calibration":
-        """From each held-out frame's distance and the highest cell of its map."""
+    def fit(cls, distances: Array, peaks: Array, rate: float = FALSE_REJECT_RATE, beyond: int = 0) -> "Calibration":
+        """From each held-out frame's distance and the highest cell of its map.
+
+        `beyond` good frames were left out for lying above all of these. Parts like them will be rejected, so they count
+        against the rate, as if they were the highest.
+        """
         if not np.isfinite([distances, peaks]).all():
             raise TrainingError("the model gave NaN or infinite distances for good images")
-        held_out = tuple(np.sort(distances).astype(float).round(5).tolist())
+        held_out = tuple(np.pad(np.sort(distances), (0, beyond), "edge").astype(float).round(5).tolist())
         return cls(Scale.fit(distances), Scale.fit(peaks), held_out, 0.0, None).at_rate(rate)
 
     def at_rate(self, rate: float) -> "Calibration":
-        """With the threshold that a share `rate` of new good frames is expected to exceed."""
-        count = len(self.held_out)
-        if count >= images_needed(rate):
-            # A new frame's rank among the held-out ones is uniform, whatever their distribution.
-            limit = self.held_out[min(count, math.ceil((count + 1) * (1 - rate) - 1e-9)) - 1]
+        """With the threshold that a share `rate` of new good frames is expected to exceed. A stricter one raises it."""
+        count, (centre, spread) = len(self.held_out), self.score
+        # Among a few frames the highest may be a stray one, which must not decide.
+        few = count < images_needed(FALSE_REJECT_RATE)
+        ranked = self.held_out[: max(1, count - 1)] if few else self.held_out
+        # A new frame's rank among the held-out ones is uniform, whatever their distribution.
+        limit = float(np.interp(count * (1 - rate) + 1, np.arange(1, len(ranked) + 1), ranked))
+        # Past the last rank, go on from there as Student's t would.
+        last_rate = 1 - len(ranked) / (count + 1)
+        further = spread * max(0.0, _reach(rate, count) - _reach(last_rate, count))
+        if few:
+            limit = max(limit + _FEW_TAIL * further, centre + spread * _reach(rate, count))
         else:
-            from scipy.special import stdtrit  # slow to import
-
-            reach = stdtrit(max(1, count - 1), 1 - rate) * math.sqrt(1 + 1 / count)
-            # Over all but the highest, since one stray frame among a few must not decide.
-            limit = max(self.held_out[max(0, count - 2)], self.score.centre + float(reach) * self.score.spread)
+            limit += further
         # Some room over near-identical frames, and over the rounding that differs between engines.
-        limit = max(limit, self.score.centre + NormalDist().inv_cdf(1 - rate) * MIN_SPREAD)
+        limit = max(limit, centre + NormalDist().inv_cdf(1 - rate) * MIN_SPREAD)
         return replace(self, threshold=self.threshold_at(limit), false_reject_rate=rate)
 
-    def between(self, defective: Array) -> "Calibration":
-        """With the threshold that best parts the held-out good frames from these defective distances."""
-        good = np.array(self.held_out)
-        points = np.unique(np.concatenate([good, defective]))
-        cuts = (points + np.append(points[1:], points[-1] + MIN_SPREAD)) / 2
-        cuts = cuts[cuts >= self.score.centre]
-        rejected = 1 - np.searchsorted(good, cuts, "right") / len(good)
-        escaped = np.searchsorted(np.sort(defective), cuts, "right") / len(defective)
+    def below(self, defective: Array) -> "Calibration":
+        """With the threshold moved halfway up to these defective distances, if there is room.
+
+        It is never lowered: the false-reject rate is a cap.
+        """
+        limit = float(self.score.invert(self.threshold))
+        defective = defective[~self.looks_good(defective)]
+        if not len(defective) or defective.min() <= limit:
+            return self
         # A few gross defects say nothing about the subtle ones, so they lift the threshold only so far.
-        ceiling = max(good[-1], float(self.score.invert(self.threshold))) + _MAX_LIFT * self.score.spread
-        limit = min(float(cuts[np.argmin(rejected + escaped)]), ceiling)
-        return replace(self, threshold=self.threshold_at(limit), false_reject_rate=None)
+        limit += min(float(defective.min() - limit) / 2, _MAX_LIFT * self.score.spread)
+        return replace(self, threshold=max(self.threshold, self.threshold_at(limit)), false_reject_rate=None)
+
+    def looks_good(self, distances: Array) -> Array:
+        return np.asarray(distances <= min(np.quantile(self.held_out, _LOOKS_GOOD), self.score.invert(self.threshold)))
 
     def threshold_at(self, distance: float) -> float:
         """Rounded up, so that this distance passes; and always under the score that the guards give."""
@@ -133,11 +145,8 @@ def images_needed(rate: float) -> int:
     return math.ceil(1 / rate - 1 - 1e-9)
 
 
-def odd_ones(distances: Sequence[float] | Array) -> list[int]:
-    """Which "good" frames lie so far out that they are probably defective, worst first; a fifth at most."""
-    distances = np.asarray(distances)
-    centre = np.median(distances)
-    # From the middle half only, which a few defective frames cannot widen; it is noisy when there are few.
-    spread = max(np.subtract(*np.quantile(distances, [0.75, 0.25])) / 1.349, MIN_SPREAD)
-    limit = centre + spread * _ODD * (1 + 4 / len(distances))
-    return [int(index) for index in np.argsort(-distances)[: len(distances) // 5] if distances[index] > limit]
+def _reach(rate: float, count: int) -> float:
+    """How many spreads over the centre a share `rate` of new normal values lie, when both come from `count` others."""
+    from scipy.special import stdtrit  # slow to import
+
+    return float(stdtrit(_FREEDOM, 1 - rate)) * math.sqrt(1 + 1 / count)

@@ -20,6 +20,12 @@ def save_checkpoint(folder: StrPath, blueprint: Blueprint, suffix: str, network:
     )
 
 
+def check_beside(folder: StrPath, model: Path) -> None:
+    """Refuse a model's path that is also one of the checkpoint's own files."""
+    if model.resolve() == Path(folder, "network.onnx").resolve():
+        raise ExportError(f"cannot write {model}: the checkpoint keeps its network there; choose another name")
+
+
 def is_checkpoint(path: Path) -> bool:
     return (path / RECORD).is_file()
 

@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 
 import onnx
 
-from oddspot.errors import brief, require
+from oddspot.detector import read_info
+from oddspot.errors import ModelError, brief, require
 from oddspot.metadata import CHECKSUM_KEY, ModelInfo
 from oddspot.modelfile import BLANK_CHECKSUM, MAX_MODEL_BYTES, ModelFile
 from oddspot_export.errors import ExportError
@@ -45,6 +46,17 @@ def save(file: ModelFile) -> None:
     path = Path(file.name)
     weights = {} if file.weights is None else {path.with_suffix(".bin"): file.weights}
     write_together(weights | {path: file.graph})
+
+
+def replacement_notes(path: Path) -> tuple[str, ...]:
+    """What to say on writing over the detector at `path`, if there is one: its threshold may have been tuned."""
+    try:
+        old = read_info(path)
+    except ModelError:
+        return ()
+    rate = old.calibration.get("false_reject_rate")
+    how = f"for a false-reject rate of {100 * rate:g}%" if isinstance(rate, float) else "tuned"
+    return (f"Replaced the model that was at {path}. Its threshold was {old.threshold} ({how}), and is not kept.",)
 
 
 def _with_properties(file: ModelFile, properties: Mapping[str, str]) -> bytes:

@@ -1,7 +1,7 @@
 """`export`: from any source to a checked file."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from oddspot_export.assemble import Blueprint, network_of
 from oddspot_export.calibration import FALSE_REJECT_RATE, images_needed
 from oddspot_export.checkpoint import is_checkpoint, read_checkpoint
 from oddspot_export.containers import SUFFIXES
-from oddspot_export.dataset import good_images
+from oddspot_export.dataset import GoodImages, good_images
 from oddspot_export.errors import ExportError
 from oddspot_export.files import check_not_input, check_output
 from oddspot_export.foreign import ImageInput, Outputs
@@ -60,19 +60,22 @@ def export(
     if isinstance(source, str | os.PathLike):
         source = Path(source)
         check_not_input(output, [source])
-    paths, notes = ([], []) if images is None else good_images(images)
+    good = GoodImages({}, []) if images is None else good_images(images)
+    paths, notes = good.paths, good.notes
 
     progress("Converting", 0, 1)
+    unseen: list[Path] = []
     if own := _own(source):
         blueprint, network = own
+        unused = {"--images": images if precision == "fp32" else None, "--scale": scale, "--input-shape": input_shape}
+        _refuse_unused(unused, "an oddspot detector already has its preprocessing and calibration")
         if false_reject_rate is not None:
             blueprint = replace(blueprint, calibration=blueprint.calibration.at_rate(false_reject_rate))
             notes += blueprint.calibration.caveats()
     else:
         opened = open_source(source, input_shape)
         if not paths:
-            if scale or false_reject_rate:
-                raise ExportError("a scale and a false-reject rate apply only with --images")
+            _refuse_unused({"--scale": scale, "--false-reject-rate": false_reject_rate}, "it needs --images")
             return write_plain(opened, output)
         picture = ImageInput.of(opened, scale)
         values = opened.run(picture.feed(np.full((1, 3, *picture.size), 0.5, np.float32)))
@@ -81,19 +84,25 @@ def export(
             shapes = ", ".join(str(list(value.shape)) for value in values)
             raise ExportError(f"the model gives {shapes}, neither a score nor a map: convert it without --images")
         if outputs is None:
+            _refuse_unused({"--false-reject-rate": false_reject_rate}, "the model gives neither a score nor a map")
             cutter = Cutter(survey(paths, Layout(locate=False), lambda height, width: picture.size))
             chosen = spread_over(len(paths), PLAIN_INT8_IMAGES)
             return write_plain(opened, output, [picture.feed(cutter.read(paths[i])["views"]) for i in chosen])
-        blueprint, network, more = wrap(
-            opened, picture, outputs, paths, false_reject_rate or FALSE_REJECT_RATE, progress
-        )
-        notes += more
+        wrapped = wrap(opened, picture, outputs, paths, false_reject_rate or FALSE_REJECT_RATE, progress)
+        blueprint, network, paths, unseen = wrapped.blueprint, wrapped.network, wrapped.good, wrapped.unseen
+        notes += wrapped.notes
 
     if precision == "int8":
-        written = write_int8(blueprint, network, output, paths, progress)
+        written = write_int8(blueprint, network, output, paths, unseen, progress)
     else:
-        written = write_detector(blueprint, network, output, paths)
+        written = write_detector(blueprint, network, output, paths, unseen, progress)
     return replace(written, notes=(*notes, *written.notes))
+
+
+def _refuse_unused(options: Mapping[str, object], reason: str) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise ExportError(f"{name} would have no effect here: {reason}")
 
 
 def _own(source: Any) -> tuple[Blueprint, Network] | None:

@@ -1,41 +1,77 @@
 """Write files whole or not at all."""
 
 import os
+import sys
+import time
 import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from oddspot.errors import OddspotError, brief
-from oddspot.folders import StrPath
+from oddspot.folders import StrPath, walk
+
+_PART = ".oddspot-{}.part"
 
 
-def write_whole(path: StrPath, data: bytes) -> None:
+def write_whole(path: StrPath, data: bytes, tidy: bool = True) -> None:
     """Replace `path` in one step, so that a kill or a full disk leaves the old file."""
-    write_together({Path(path): data})
+    write_together({Path(path): data}, tidy)
 
 
-def write_together(files: Mapping[Path, bytes]) -> None:
-    """Replace several files, none of them before all are safely on disk."""
+def write_together(files: Mapping[Path, bytes], tidy: bool = True) -> None:
+    """Replace several files, none of them before all are safely on disk.
+
+    `tidy` first clears their folders of what killed runs left. That reads the folder: do it once for many files.
+    """
     staged: dict[Path, Path] = {}
     try:
-        for path, data in files.items():
-            target = path.resolve()  # through a link, not over it
-            target.parent.mkdir(parents=True, exist_ok=True)
-            part = target.with_name(f".oddspot-{uuid.uuid4().hex}.part")
-            with part.open("xb") as stream:
+        with ExitStack() as held:
+            for path, data in files.items():
+                target = path.resolve()  # through a link, not over it
+                target.parent.mkdir(parents=True, exist_ok=True)
+                if tidy:
+                    clear_leftovers(target.parent)
+                part = target.with_name(_PART.format(uuid.uuid4().hex))
+                stream = held.enter_context(part.open("xb"))
                 staged[target] = part
+                with suppress(OSError):  # some network drives have no locks, and then nothing is cleared either
+                    _lock(stream)
                 stream.write(data)
                 stream.flush()
                 os.fsync(stream.fileno())
-            if target.is_file():
-                part.chmod(target.stat().st_mode)
-        for target, part in staged.items():
-            part.replace(target)
+                if target.is_file():
+                    part.chmod(target.stat().st_mode)
+            if sys.platform == "win32":  # it cannot rename an open file
+                held.close()
+            for target, part in staged.items():
+                part.replace(target)
     except OSError as error:
         raise OddspotError(f"cannot write {path}: {brief(error)}") from error
     finally:
         for part in staged.values():
             part.unlink(missing_ok=True)
+
+
+def clear_leftovers(folder: Path) -> None:
+    """Remove the half-written files that no running process holds."""
+    for part in folder.glob(_PART.format("*")):
+        with suppress(OSError):
+            with part.open("r+b") as stream:
+                _lock(stream)
+                status = os.fstat(stream.fileno())
+            # An empty one may belong to a writer that is about to lock it.
+            if status.st_size or time.time() - status.st_mtime > 60:
+                part.unlink()
+
+
+def _lock(stream: BinaryIO) -> None:
+    """Until the file is closed or the process dies. On Windows, a file that is open cannot be removed anyway."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def check_output(path: StrPath, *suffixes: str) -> Path:
@@ -51,7 +87,10 @@ def check_output(path: StrPath, *suffixes: str) -> Path:
     return path
 
 
-def check_not_input(output: Path, inputs: Iterable[StrPath]) -> None:
-    """Refuse to replace a file that the work reads."""
-    if output.exists() and any(os.path.exists(path) and output.samefile(path) for path in inputs):
-        raise OddspotError(f"cannot write {output}: it is also an input; choose another name")
+def check_not_input(output: Path, inputs: Iterable[StrPath | None]) -> None:
+    """Refuse to replace a file that the work reads: one of `inputs`, or any file in a folder among them."""
+    if not output.exists():
+        return
+    for given in (Path(path) for path in inputs if path is not None):
+        if any(file.exists() and output.samefile(file) for file in (walk(given) if given.is_dir() else [given])):
+            raise OddspotError(f"cannot write {output}: it is also an input; choose another name")

@@ -7,7 +7,8 @@ import numpy as np
 import onnx
 from onnx import compose, helper, numpy_helper
 
-from oddspot.engines import Engine, open_engine
+from oddspot.engines import Engine, OnnxRuntime
+from oddspot.errors import ModelError, brief
 from oddspot.modelfile import ModelFile
 
 OPSET = 18
@@ -103,4 +104,8 @@ def dtype_of(port: onnx.ValueInfoProto) -> np.dtype[Any]:
 
 def start(model: onnx.ModelProto, threads: int = 1) -> Engine:
     """Load a graph into onnxruntime."""
-    return open_engine("onnxruntime", ModelFile("the graph", model.SerializeToString()), threads)
+    file = ModelFile("the graph", model.SerializeToString())
+    try:
+        return OnnxRuntime(file, threads, frugal=True)
+    except Exception as error:  # its exception types share no base
+        raise ModelError(f"onnxruntime cannot load the graph: {brief(error)}") from error

@@ -12,39 +12,66 @@ from oddspot_export.preprocess.cut import Cut
 
 ALIVE = 0.015  # about 4 of 255 grey levels
 FLAT_SHARE = 0.1
+MIN_FRAMES_TO_DOUBT = 20  # among fewer, one flat frame may be how good frames often look
+DUST = 2.0  # cells of the silhouette that may be marked on top of what good frames show
+PRESENT_SHARE = 0.6  # of a sparse good frame's presence: well under what a dimmer lamp leaves
 
 
 @dataclass(frozen=True)
 class Guards:
-    """A blank view has nothing unusual in it, so a dead camera or a torn frame could pass on a plain product.
+    """What a network cannot see.
 
-    And a view that follows the part does not show the rest of the frame.
+    A blank view has nothing unusual in it, so a dead camera or a torn frame could pass on a plain product. A view that
+    follows the part does not show the rest of the frame. And where each tile may show bare belt, all of them may.
     """
 
     min_contrast: Sequence[Sequence[float]]
     """For each line of each window; 0 where good frames can be flat too."""
     max_stray: float | None
+    min_presence: float | None = None
 
     @classmethod
     def fit(cls, cuts: Sequence[Mapping[str, Array]]) -> "Guards":
-        """From what a `Cutter` gave for the good frames."""
-        lowest = np.min([cut["contrast"] for cut in cuts], axis=0)
-        # A line beside a flat one may miss the part when that shifts, so both neighbours must be alive too.
-        alive = np.pad(lowest > ALIVE, ((0, 0), (1, 1)), "edge")
-        limits = (alive[:, :-2] & alive[:, 1:-1] & alive[:, 2:]) * lowest.astype(float) * FLAT_SHARE
-        strays = [float(cut["stray"]) for cut in cuts if "stray" in cut]
-        return cls(limits.round(5).tolist(), round(2 * max(strays) + 3, 2) if strays else None)
+        """From what a `Cutter` gave for the good frames. No limit is set by a single one, so a few may trip it."""
+        max_stray = min_presence = None
+        if "stray" in cuts[0]:
+            usual, high = np.quantile([cut["stray"] for cut in cuts], [0.5, 0.85], method="lower")
+            max_stray = round(float(usual + 2.5 * (high - usual)) + DUST, 2)
+        if "presence" in cuts[0]:
+            low, high = np.quantile([cut["presence"] for cut in cuts], [0.25, 0.75]) + 1e-6
+            # Lower still where the number of parts in view varies.
+            min_presence = round(float(PRESENT_SHARE * low * (low / high) ** 2), 5)
+        return cls(_min_contrast(np.array([cut["contrast"] for cut in cuts])).tolist(), max_stray, min_presence)
 
     def tripped(self, cut: Mapping[str, Array]) -> bool:
         stray = self.max_stray is not None and cut["stray"] > self.max_stray
-        return bool(stray or (cut["contrast"] < np.array(self.min_contrast)).any())
+        empty = self.min_presence is not None and cut["presence"] < self.min_presence
+        return bool(stray or empty or (cut["contrast"] < np.array(self.min_contrast)).any())
 
     def apply(self, graph: Graph, cut: Cut, scores: str, heatmap: str) -> tuple[str, str]:
         """The windows' scores and the heatmap, raised where a guard trips."""
-        flat = graph.Cast(graph.Less(cut.contrast, np.array(self.min_contrast, float)), to=FLOAT)
-        scores = graph.Max(scores, graph.Mul(graph.ReduceMax(flat, [1], keepdims=0), MAX_SCORE))
+
+        def alarm(condition: str) -> str:
+            return graph.Mul(graph.Cast(condition, to=FLOAT), MAX_SCORE)
+
+        flat = alarm(graph.Less(cut.contrast, np.array(self.min_contrast, float)))
+        scores = graph.Max(scores, graph.ReduceMax(flat, [1], keepdims=0))
+        if self.min_presence is not None:
+            scores = graph.Max(scores, alarm(graph.Less(cut.presence, float(self.min_presence))))
         if cut.stray and self.max_stray is not None:
-            over = graph.Greater(graph.ReduceSum(cut.stray, keepdims=0), float(self.max_stray))
-            alarm = graph.Mul(graph.Cast(over, to=FLOAT), MAX_SCORE)
-            scores, heatmap = graph.Max(scores, alarm), graph.Max(heatmap, graph.Mul(cut.stray, alarm))
+            foreign = alarm(graph.Greater(graph.ReduceSum(cut.stray, keepdims=0), float(self.max_stray)))
+            scores, heatmap = graph.Max(scores, foreign), graph.Max(heatmap, graph.Mul(cut.stray, foreign))
         return scores, heatmap
+
+
+def _min_contrast(contrasts: Array) -> Array:
+    """From [frames, windows, lines]. A frame or two that are flat where no other is were torn, and set nothing."""
+
+    def limits(lowest: Array) -> Array:
+        # A line beside a flat one may miss the part when that shifts, so both neighbours must be alive too.
+        alive = np.pad(lowest > ALIVE, ((0, 0), (1, 1)), "edge")
+        return np.asarray((alive[:, :-2] & alive[:, 1:-1] & alive[:, 2:]) * lowest.astype(float) * FLAT_SHARE).round(5)
+
+    doubted = 0 if len(contrasts) < MIN_FRAMES_TO_DOUBT else 1 + len(contrasts) // 100
+    torn = (contrasts < limits(np.sort(contrasts, 0)[doubted])).any((1, 2))
+    return limits((contrasts[~torn] if torn.sum() <= doubted else contrasts).min(0))

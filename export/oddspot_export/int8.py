@@ -10,9 +10,10 @@ from oddspot.frames import Array
 from oddspot.metadata import ModelInfo
 from oddspot.modelfile import ModelFile
 from oddspot.result import Result
-from oddspot_export.assemble import Blueprint
+from oddspot_export.assemble import Blueprint, assemble
 from oddspot_export.calibration import Calibration, Scale
-from oddspot_export.containers import save
+from oddspot_export.challenge import challenge
+from oddspot_export.containers import replacement_notes, save, seal
 from oddspot_export.errors import ExportError
 from oddspot_export.network import Network
 from oddspot_export.parity import Difference, enforce, exercise
@@ -30,7 +31,10 @@ MARGIN = 0.1  # a verdict this far from the threshold must not change
 SELF_TEST_TOLERANCE = 0.05  # engines round INT8 differently; saturation is far larger
 
 
-def write_int8(blueprint: Blueprint, network: Network, path: Path, good: Sequence[Path], progress: Progress) -> Written:
+def write_int8(
+    blueprint: Blueprint, network: Network, path: Path, good: Sequence[Path], unseen: Sequence[Path], progress: Progress
+) -> Written:
+    """With no `unseen` images, the challenge takes those of `good` that did not calibrate the quantising."""
     cutter, windows = Cutter(blueprint.plan), len(blueprint.plan.windows)
     # Alternate images calibrate and check.
     calibrating, checking = (
@@ -48,21 +52,26 @@ def write_int8(blueprint: Blueprint, network: Network, path: Path, good: Sequenc
     marked = [cutter(frame)["views"] for frame in exercise([cutter.frame(path) for path in calibrating[::4]])]
     ranges = [view[None] for views in (*seen[::4], *marked) for view in views]
 
-    fp32 = build(blueprint, network.model, path)
+    fp32 = build(blueprint, assemble(blueprint, network.model), path)
     expected = next(iter(results_by_engine(fp32, frames).values()))
     for number, share in enumerate(SHARES):
         progress("Quantising", number, len(SHARES))
         model = quantise(network.model, ranges, share)
         measure = Network.of(model).measure
         calibration = recalibrate(blueprint.calibration, before, np.array([measure(views) for views in seen]))
-        file = build(replace(blueprint, calibration=calibration, precision="int8"), model, path, SELF_TEST_TOLERANCE)
+        small = replace(blueprint, calibration=calibration, precision="int8")
+        detector = assemble(small, model)
+        file = build(small, detector, path, SELF_TEST_TOLERANCE)
         try:
             parity = enforce(_differences(file, frames, expected))
             break
         except ExportError:
             if share == SHARES[-1]:
                 raise
+    found = challenge(small, detector, unseen or checking)
+    file = seal(file, replace(ModelInfo.of(file), challenge=found))
     notes = [f"The last {share:.0%} of the convolutions are INT8.", speed_note(fp32, file, {"image": sound[0][None]})]
+    notes += replacement_notes(path)
     save(file)
     return Written(path, parity, ModelInfo.of(file), tuple(notes))
 

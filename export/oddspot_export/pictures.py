@@ -74,5 +74,5 @@ def encode(image: Image.Image, kind: str = "PNG") -> bytes:
     return stream.getvalue()
 
 
-def save_png(image: Image.Image, path: StrPath) -> None:
-    write_whole(path, encode(image))
+def save_png(image: Image.Image, path: StrPath, tidy: bool = True) -> None:
+    write_whole(path, encode(image), tidy)

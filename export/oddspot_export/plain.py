@@ -8,7 +8,7 @@ import numpy as np
 from oddspot.engines import installed_engines, open_engine
 from oddspot.errors import brief
 from oddspot.frames import Array
-from oddspot_export.containers import contain, save
+from oddspot_export.containers import contain, replacement_notes, save
 from oddspot_export.errors import ExportError
 from oddspot_export.graph import dtype_of, shape_of, true_inputs
 from oddspot_export.parity import TOLERANCE, Difference, enforce
@@ -54,8 +54,9 @@ def write_plain(source: Source, path: Path, calibration: Sequence[Array] = ()) -
             )
     parity = enforce(differences)
     notes = (speed_note(reference, file, named[0]),) if calibration else ()
+    replaced = replacement_notes(path)
     save(file)
-    return Written(path, parity, None, notes)
+    return Written(path, parity, None, (*notes, *replaced))
 
 
 def _run(source: Source, feed: list[Array]) -> Sequence[Array]:

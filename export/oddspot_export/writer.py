@@ -1,6 +1,8 @@
 """Write a detector, but only once every installed engine has reproduced its source from the very bytes."""
 
-from collections.abc import Sequence
+import copy
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,14 +18,17 @@ from oddspot.modelfile import ModelFile
 from oddspot.result import Result
 from oddspot.selftest import fingerprint, probe
 from oddspot_export.assemble import Blueprint, assemble
-from oddspot_export.containers import contain, save, seal
+from oddspot_export.challenge import STAGE, challenge
+from oddspot_export.containers import contain, replacement_notes, save, seal
 from oddspot_export.errors import ExportError
 from oddspot_export.network import Network
 from oddspot_export.parity import TOLERANCE, Difference, enforce, exercise, largest
 from oddspot_export.preprocess.cut import Cutter
 from oddspot_export.preprocess.survey import spread_over
+from oddspot_export.progress import Progress, silent
 
 GATE_VIEWS = 4  # good ones; each also gets a blemished copy
+GATE_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -37,9 +42,9 @@ class Written:
     notes: tuple[str, ...] = ()
 
 
-def build(blueprint: Blueprint, network: onnx.ModelProto, path: Path, tolerance: float = TOLERANCE) -> ModelFile:
+def build(blueprint: Blueprint, detector: onnx.ModelProto, path: Path, tolerance: float = TOLERANCE) -> ModelFile:
     """A finished file, in memory, with its self-test recorded."""
-    file = contain(assemble(blueprint, network), path)
+    file = contain(detector, path)
     outputs = open_engine(installed_engines(file)[0], file).run({"image": probe(blueprint.plan.frame)[None]})
     values = fingerprint(outputs).astype(float)
     if not np.isfinite(values).all():
@@ -48,48 +53,78 @@ def build(blueprint: Blueprint, network: onnx.ModelProto, path: Path, tolerance:
 
 
 def results_by_engine(file: ModelFile, frames: Sequence[Array]) -> dict[str, list[Result]]:
-    results = {}
-    for engine in installed_engines(file):
+    def results(engine: str) -> list[Result]:
         try:
             detector = Detector(file, engine)
         except ModelError as error:
             raise ExportError(f"the parity gate failed, so nothing was written: {error}") from error
-        results[engine] = [detector.score(frame) for frame in frames]
-    return results
+        # Copies, since an engine's own arrays keep all of its memory alive.
+        return [copy.deepcopy(detector.score(frame)) for frame in frames]
+
+    return {engine: results(engine) for engine in installed_engines(file)}
 
 
-def write_detector(blueprint: Blueprint, network: Network, path: Path, good: Sequence[Path] = ()) -> Written:
-    """Assemble, check on some `good` images (the probe if there are none) and their blemished copies, and write."""
-    plan, calibration = blueprint.plan, blueprint.calibration
-    cutter, count = Cutter(plan), max(1, GATE_VIEWS // len(plan.windows))
+def write_detector(
+    blueprint: Blueprint,
+    network: Network,
+    path: Path,
+    good: Sequence[Path] = (),
+    unseen: Sequence[Path] = (),
+    progress: Progress = silent,
+) -> Written:
+    """Assemble, challenge, check and write.
+
+    The challenge damages the `unseen` good images; with none, the blueprint's own result stands. The gate takes some
+    `good` images (the probe if there are none) and their blemished copies.
+    """
+    plan, detector = blueprint.plan, assemble(blueprint, network.model)
+    if unseen:
+        progress(STAGE, 0, 1)
+        blueprint = replace(blueprint, challenge=challenge(blueprint, detector, unseen))
+        progress(STAGE, 1, 1)
+    progress("Checking on each engine", 0, 1)
+    cutter = Cutter(plan)
+    count = max(1, min(GATE_VIEWS // len(plan.windows), GATE_BYTES // math.prod(plan.frame.shape)))
     sound = [cutter.frame(good[index]) for index in spread_over(len(good), count)] or [probe(plan.frame)] * count
     frames = list(exercise(sound))
-    scores, maps = [], []
-    for tensors in map(cutter, frames):
-        distances, cells = zip(*(network.run(view[None]) for view in tensors["views"]), strict=True)
-        scores.append(MAX_SCORE if blueprint.guards.tripped(tensors) else float(calibration.score(np.max(distances))))
-        maps.append(calibration.heatmap(cells[0]))
+    expected = [_by_source(blueprint, network, cutter(frame)) for frame in frames]
+    del cutter  # its engine holds the memory of every tile
+    file = build(blueprint, detector, path)
+    parity = enforce(_differences(blueprint, network.framework, expected, results_by_engine(file, frames)))
+    notes = replacement_notes(path)
+    save(file)
+    progress("Checking on each engine", 1, 1)
+    return Written(path, parity, ModelInfo.of(file), notes)
 
-    file = build(blueprint, network.model, path)
-    differences = []
-    source = network.framework if plan.is_plain else None
-    for engine, results in results_by_engine(file, frames).items():
+
+def _by_source(blueprint: Blueprint, network: Network, cut: Mapping[str, Array]) -> tuple[float, Array]:
+    """A frame's score and its first window's heatmap, as the network's own framework computes them."""
+    distances, cells = zip(*(network.run(view[None]) for view in cut["views"]), strict=True)
+    score = MAX_SCORE if blueprint.guards.tripped(cut) else float(blueprint.calibration.score(np.max(distances)))
+    return score, blueprint.calibration.heatmap(cells[0])
+
+
+def _differences(
+    blueprint: Blueprint, framework: str, expected: Sequence[tuple[float, Array]], actual: Mapping[str, list[Result]]
+) -> list[Difference]:
+    scores, maps = [score for score, _ in expected], [cells for _, cells in expected]
+    threshold, differences = blueprint.calibration.threshold, []
+    source = framework if blueprint.plan.is_plain else None
+    for engine, results in actual.items():
         # A score that sits on the threshold to within rounding has no verdict to keep.
         flips = sum(
-            result.is_anomalous != (score > calibration.threshold) and abs(score - calibration.threshold) > 1e-4
+            result.is_anomalous != (score > threshold) and abs(score - threshold) > 1e-4
             for result, score in zip(results, scores, strict=True)
         )
         gap = largest([result.score for result in results], scores)
         differences += [
-            Difference(engine, network.framework, "scores", gap, TOLERANCE, len(frames)),
-            Difference(engine, network.framework, "verdicts", flips, 0, len(frames)),
+            Difference(engine, framework, "scores", gap, TOLERANCE, len(scores)),
+            Difference(engine, framework, "verdicts", flips, 0, len(scores)),
         ]
         heatmaps = [result.cells for result in results]
         if source is None:  # stitching exists in the graph alone, so the engines are held to each other
             source, maps = engine, heatmaps
         else:
             gap = largest(heatmaps, [cells.reshape(heatmaps[0].shape) for cells in maps])
-            differences.append(Difference(engine, source, "heatmaps", gap, TOLERANCE, len(frames)))
-    parity = enforce(differences)
-    save(file)
-    return Written(path, parity, ModelInfo.of(file))
+            differences.append(Difference(engine, source, "heatmaps", gap, TOLERANCE, len(scores)))
+    return differences

@@ -45,6 +45,29 @@ class SelfTest:
 
 
 @dataclass(frozen=True)
+class Challenge:
+    """The smallest drawn spots of which the detector rejected 9 in 10: diameters in the frame's pixels.
+
+    None where even the `largest` were not rejected that often.
+    """
+
+    spot: int | None
+    edge_spot: int | None
+    faint_spot: int | None
+    largest: int
+    frames: int
+    """How many unseen good frames they were drawn on."""
+    threshold: float
+    """The one at which this was measured."""
+
+    def __str__(self) -> str:
+        never = f"not even at {self.largest}"
+        edge, faint = (f"from {size}" if size else never for size in (self.edge_spot, self.faint_spot))
+        spots = f"9 of 10 drawn spots from {self.spot}" if self.spot else f"under 9 of 10 drawn spots of {self.largest}"
+        return f"catches {spots} pixels; at the edge, {edge}; faint ones, {faint}"
+
+
+@dataclass(frozen=True)
 class ModelInfo:
     """A detector's metadata. The runtime acts on the frame, threshold, regions and self-test only."""
 
@@ -59,6 +82,8 @@ class ModelInfo:
     preprocessing: dict[str, Any] = field(default_factory=dict, repr=False)
     calibration: dict[str, Any] = field(default_factory=dict, repr=False)
     self_test: SelfTest = field(default=SelfTest((), 0.0), repr=False)
+    challenge: Challenge | None = None
+    """None in files written before detectors were challenged."""
 
     def to_properties(self) -> dict[str, str]:
         """The text metadata of a file, its checksum still blank."""
@@ -126,4 +151,10 @@ def _parse(info: Any, threshold: float) -> ModelInfo:
         preprocessing=dict(info["preprocessing"]),
         calibration=dict(info["calibration"]),
         self_test=self_test,
+        challenge=None if info.get("challenge") is None else _challenge(info["challenge"]),
     )
+
+
+def _challenge(data: Any) -> Challenge:
+    spot, edge, faint = (None if data[key] is None else int(data[key]) for key in ("spot", "edge_spot", "faint_spot"))
+    return Challenge(spot, edge, faint, int(data["largest"]), int(data["frames"]), float(data["threshold"]))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
-from oddspot.folders import StrPath
+from oddspot.folders import StrPath, walk
 from oddspot.frames import Array
 from oddspot_export.progress import Progress, silent
 from oddspot_zoo.downloads import DownloadError, cache_dir, fetch, hub_url, sha256_of
@@ -36,8 +36,9 @@ class Backbone:
         if not folder:
             target = cache_dir() / "backbones" / f"{self.name}.safetensors"
             return fetch(self.url, target, self.sha256, self.size, progress)
-        for path in sorted(Path(folder).rglob("*.safetensors")):
-            if path.is_file() and path.stat().st_size == self.size and sha256_of(path) == self.sha256:
+        files = walk(Path(folder)) if Path(folder).is_dir() else []
+        for path in (path for path in files if path.suffix == ".safetensors" and path.is_file()):
+            if path.stat().st_size == self.size and sha256_of(path) == self.sha256:
                 return path
         raise DownloadError(
             f"no .safetensors file in {folder} has the checksum of {self.name} ({self.sha256[:12]}...): "

@@ -1,16 +1,17 @@
 """The download cache: a file is used only after its SHA-256 has been checked."""
 
 import hashlib
+import io
 import os
-import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, TypeVar
 
 import platformdirs
 
 from oddspot.errors import OddspotError, brief
+from oddspot_export.files import write_whole
 from oddspot_export.progress import Progress, silent
 
 T = TypeVar("T")
@@ -48,27 +49,25 @@ def fetch(origin: str | Path, target: Path, sha256: str, size: int, progress: Pr
     """`target`, first fetched from a URL or copied from a file unless it is there with the right checksum."""
     if sha256_of(target) == sha256:
         return target
-    import pooch  # slow to import, and a cache hit does without it
 
-    def download(url: str, output: str, _: Any, check_only: bool = False) -> None:
+    def attempt() -> bytes:
+        stream = io.BytesIO()
         if isinstance(origin, Path):
-            shutil.copyfile(origin, output)
-            return
-        with open(output, "wb") as stream:
-            read_url(url, stream, size, lambda _, done, total: progress(f"Fetching {target.name}", done, total))
+            with origin.open("rb") as file:
+                stream.write(file.read(size + 1))
+        else:
+            read_url(origin, stream, size, lambda _, done, total: progress(f"Fetching {target.name}", done, total))
+        if hashlib.sha256(stream.getbuffer()).hexdigest() != sha256:
+            raise ValueError("it has the wrong SHA-256")
+        return stream.getvalue()
 
-    def attempt() -> None:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        # pooch downloads to a file of its own, checks it and only then moves it into place.
-        pooch.retrieve(str(origin), f"sha256:{sha256}", target.name, target.parent, downloader=download)
-
-    pooch.get_logger().setLevel("WARNING")
     try:
-        retrying(attempt)
-    except (OSError, ValueError) as error:
-        cause = "it has the wrong SHA-256" if "SHA256" in str(error) else brief(error, 160)
+        target.parent.mkdir(parents=True, exist_ok=True)  # the error below sends the user there
+        write_whole(target, retrying(attempt))
+    except (OSError, ValueError, OddspotError) as error:
         raise DownloadError(
-            f"cannot fetch {origin} ({cause}). To work offline, get it on another machine and copy it to {target}"
+            f"cannot fetch {origin} ({brief(error, 160)}). "
+            f"To work offline, get it on another machine and copy it to {target}"
         ) from error
     return target
 

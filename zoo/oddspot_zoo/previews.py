@@ -30,10 +30,10 @@ def preview(
     frames: StrPath, output: StrPath, layout: Layout | None = None, recipe: str = "fast", **options: Any
 ) -> Plan:
     """Write a PNG of a frame with its regions, beside its views. `frames` is one image or the training folder."""
-    output = check_output(output, ".png")
-    paths = good_images(frames)[0] if Path(frames).is_dir() else find_images(frames)
-    check_not_input(output, paths)
-    plan = survey(paths, layout or Layout(), start_recipe(recipe, Job(0, None, silent, output), options).view_size)
+    output, layout = check_output(output, ".png"), layout or Layout()
+    paths = good_images(frames).paths if Path(frames).is_dir() else find_images(frames)
+    check_not_input(output, [frames, layout.mask])
+    plan = survey(paths, layout, start_recipe(recipe, Job(0, None, silent, output), options).view_size)
     cutter = Cutter(plan)
     pixels = cutter.frame(paths[0])
     cut = cutter(pixels)
@@ -74,8 +74,4 @@ def _edge(box: Box, plan: Plan, cut: dict[str, Array], scale: float) -> list[tup
     """The outline of a box on the canvas, in the picture's pixels."""
     across = box.x + np.linspace(0, box.width, 90)
     points = np.stack([np.append(across, across[::-1]), np.repeat([box.y, box.y + box.height], len(across))], 1)
-    if plan.ring:
-        points = plan.ring.place(points[:, :1] / plan.canvas[1], points[:, 1:] / plan.canvas[0])
-    elif plan.pose:
-        points = (points + plan.pose.box[:2]) @ cut["axes"] + cut["centre"]
-    return [(x, y) for x, y in (points * scale).tolist()]
+    return [(x, y) for x, y in (plan.in_frame(points, cut) * scale).tolist()]

@@ -1,6 +1,8 @@
 """Add detectors to a static catalogue."""
 
 import hashlib
+import html
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -34,7 +36,7 @@ def publish(models: Sequence[StrPath], to: StrPath, *, notes: str = "", **detail
         with filelock.FileLock(folder / ".lock", timeout=LOCK_WAIT_S):
             index = folder / INDEX
             entries = parse_index(index.read_bytes(), index) if index.exists() else []
-            published = [_add(folder, entries, *draft, notes) for draft in drafts]
+            published = [_add(folder, entries, *draft, notes, bool(notes or details)) for draft in drafts]
             write_index(folder, entries)  # last, so that readers never see an entry without its file
     except OSError as error:
         raise ZooError(f"cannot publish to {folder}: {brief(error)}") from error
@@ -54,14 +56,22 @@ def _draft(path: Path, details: dict[str, Any]) -> tuple[Entry, bytes, ModelInfo
     return Entry(**facts), file.graph, info
 
 
-def _add(folder: Path, entries: list[Entry], entry: Entry, data: bytes, info: ModelInfo, notes: str) -> Entry:
+def _add(
+    folder: Path, entries: list[Entry], entry: Entry, data: bytes, info: ModelInfo, notes: str, described: bool
+) -> Entry:
+    """The same file again is no new version, unless it is `described` in other words."""
     # Names that differ only in case would share a folder on Windows.
     earlier = [other for other in entries if other.name.lower() == entry.name.lower()]
     if earlier:
         latest = max(earlier, key=lambda other: other.version)
-        if latest.sha256 == entry.sha256 == sha256_of(folder / latest.file):
+        entry, card = (
+            replace(entry, name=latest.name, version=latest.version),
+            (folder / latest.file).with_suffix(".md"),
+        )
+        same_card = card.is_file() and card.read_bytes() == _card(entry, info, notes).encode()
+        if latest.sha256 == entry.sha256 == sha256_of(folder / latest.file) and (same_card or not described):
             return latest
-        entry = replace(entry, name=latest.name, version=latest.version + 1)
+        entry = replace(entry, version=latest.version + 1)
     while (folder / entry.file).exists():  # left by a lost index or an interrupted run
         entry = replace(entry, version=entry.version + 1)
     path = folder / entry.file
@@ -82,5 +92,16 @@ def _card(entry: Entry, info: ModelInfo, notes: str) -> str:
         "Latency, ms": entry.latency_ms,
         "SHA-256": entry.sha256,
     }
-    lines = [f"- **{key}:** {value}" for key, value in facts.items() if value is not None]
-    return "\n".join([f"# {entry.name}, version {entry.version}", "", *lines, "", notes]).rstrip() + "\n"
+    lines = [f"- **{key}:** {_as_text(value)}" for key, value in facts.items() if value is not None]
+    if info.challenge:
+        lines.insert(3, f"- **Challenge:** {info.challenge}")
+    paragraphs = [_as_text(paragraph) for paragraph in re.split(r"\n\s*\n", notes) if paragraph.strip()]
+    return "\n\n".join([f"# {_as_text(entry.name)}, version {entry.version}", "\n".join(lines), *paragraphs]) + "\n"
+
+
+def _as_text(value: object) -> str:
+    """One line of Markdown that shows just these words: no tag, link, heading or list."""
+    line = " ".join(str(value).split())
+    line = re.sub(r"[\\`*_\[\]|~#!$@]|:(?=//)|(?<=www)\.", r"\\\g<0>", line)
+    # What would start a list or underline a heading.
+    return html.escape(re.sub(r"^(\d*)([-+=]|(?<=\d)[.)](?!\S))", r"\1\\\2", line), quote=False)

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import oddspot
 from oddspot.folders import StrPath
-from oddspot_export.files import check_output, write_whole
+from oddspot_export.files import check_not_input, check_output, write_whole
 from oddspot_export.progress import Progress, silent
 from oddspot_zoo.backbones import BACKBONES
 from oddspot_zoo.catalogue import NAME, SHELF, Entry, ZooError, cache_for, list_entries, location
@@ -19,6 +19,8 @@ def pull(name: str, output: StrPath | None = None, source: StrPath | None = None
     target = None if output is None else check_output(output, Path(entry.file).suffix)
     path = _fetch(entry, location(source), progress)
     if target is not None:
+        place = location(source)
+        check_not_input(target, [path, place if isinstance(place, Path) else None])
         write_whole(target, path.read_bytes())
     return target or path
 

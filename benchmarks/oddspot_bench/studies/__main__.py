@@ -12,7 +12,7 @@ from oddspot_bench.latency import cpu_name
 from oddspot_bench.studies.bench import Bench, Table
 from oddspot_export.files import write_whole
 
-STUDIES = ("suite", "fewshot", "xray", "thz", "speed", "scale", "soak", "peers")
+STUDIES = ("suite", "messy", "challenge", "fewshot", "xray", "thz", "speed", "scale", "soak", "peers")
 RESULTS, MANUAL = Path("benchmarks/results"), Path("docs/benchmarks.md")
 
 

@@ -19,11 +19,14 @@ import psutil
 
 from oddspot.archive import cores
 from oddspot.folders import find_images
-from oddspot_bench.evaluation import Evaluation
+from oddspot_bench.evaluation import Evaluation, evaluate
+from oddspot_export.errors import TrainingError
+from oddspot_export.files import write_whole
 from oddspot_export.preprocess.survey import spread_over
 from oddspot_zoo.training import train
 
 CLI = (sys.executable, "-m", "oddspot_cli")
+REFUSED = "refused"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"), "1")
 
 
@@ -67,12 +70,16 @@ class Bench:
     def models(self, runs: Iterable[Run]) -> list[Path]:
         """Train those that are not there yet, one to a core. An interrupted study goes on where it stopped."""
         wanted = [(run, self.path(run)) for run in runs]
-        missing = {path: run for run, path in wanted if not path.exists()}
+        missing = {path: run for run, path in wanted if not (path.exists() or _refusal(path).exists())}
         if missing:
             context = multiprocessing.get_context("spawn")
             with mock.patch.dict(os.environ, _ONE_THREAD), ProcessPoolExecutor(cores(), context) as pool:
                 list(pool.map(_train, missing.values(), missing))
         return [path for _, path in wanted]
+
+    def evaluate(self, run: Run, folder: Path) -> Evaluation | None:
+        """None if training refused to write the model."""
+        return evaluate(self.path(run), folder, pixels=False) if self.path(run).exists() else None
 
     def subset(self, folder: Path, count: int) -> Path:
         """A folder of `count` evenly spaced images."""
@@ -83,14 +90,17 @@ class Bench:
         return target
 
 
-def verdicts(results: Sequence[Evaluation]) -> list[str]:
-    """Mean AUROC, false rejects pooled, and the mean share of defects caught."""
-    rejected, good = np.sum([(each.false_rejects.count, each.false_rejects.total) for each in results], 0)
-    caught = 1 - np.mean([each.escapes.rate for each in results])
+def verdicts(results: Sequence[Evaluation | None]) -> list[str]:
+    """Mean AUROC, false rejects pooled, and the mean share of defects caught. A refused model catches none."""
+    written = [each for each in results if each]
+    if not written:
+        return [REFUSED, "", ""]
+    rejected, good = np.sum([(each.false_rejects.count, each.false_rejects.total) for each in written], 0)
+    caught = sum(1 - each.escapes.rate for each in written) / len(results)
     return [
-        f"{np.mean([each.auroc for each in results]):.3f}",
+        f"{np.mean([each.auroc for each in written]):.3f}",
         f"{rejected}/{good} ({rejected / good:.1%})",
-        f"{caught:.1%}",
+        f"{caught:.1%}" + (f", with {len(results) - len(written)} {REFUSED}" if len(written) < len(results) else ""),
     ]
 
 
@@ -107,5 +117,12 @@ def timed(*command: object) -> tuple[float, float]:
 
 
 def _train(run: Run, path: Path) -> None:
-    train(run.folder, path, run.recipe, seed=run.seed, **run.options)
-    sys.stderr.write(f"trained {path.name}\n")
+    try:
+        train(run.folder, path, run.recipe, seed=run.seed, **run.options)
+    except TrainingError as error:
+        write_whole(_refusal(path), str(error).encode())
+    sys.stderr.write(f"{'trained' if path.exists() else REFUSED} {path.name}\n")
+
+
+def _refusal(model: Path) -> Path:
+    return model.with_suffix(".refused")

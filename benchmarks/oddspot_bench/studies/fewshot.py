@@ -1,16 +1,15 @@
 """What fewer training images cost."""
 
-from oddspot_bench.evaluation import evaluate
 from oddspot_bench.studies.bench import Bench, Run, Table, verdicts
 
-COUNTS = (10, 20, 50, 100, 200)
-PRODUCTS = ("bottle", "hazelnut", "transistor")  # each has 200 images or more
+COUNTS = (10, 20, 50, 100)
+PRODUCTS = ("bottle", "hazelnut", "transistor")  # each has 100 images or more
 
 
 def run(bench: Bench) -> list[Table]:
     three = [bench.data / "suite" / name for name in PRODUCTS]
     cases = [("mobilenet-ae", count, [product]) for product in three for count in COUNTS]
-    cases += [("fast", count, bench.products) for count in (10, 20)]
+    cases += [("fast", count, bench.products) for count in (5, 10, 20)]
     runs = [[Run(bench.subset(each / "train", count), recipe) for each in group] for recipe, count, group in cases]
     bench.models(run for group in runs for run in group)
     rows = [
@@ -18,9 +17,7 @@ def run(bench: Bench) -> list[Table]:
             recipe,
             group[0].name if len(group) == 1 else "the suite",
             count,
-            *verdicts(
-                [evaluate(bench.path(run), product, pixels=False) for run, product in zip(own, group, strict=True)]
-            ),
+            *verdicts([bench.evaluate(run, product) for run, product in zip(own, group, strict=True)]),
         ]
         for (recipe, count, group), own in zip(cases, runs, strict=True)
     ]

@@ -48,7 +48,8 @@ def run(bench: Bench) -> list[Table]:
         if name in PEERS[:-1]:
             product = min(products, key=lambda each: len(list(each.glob("*/*/*"))))
             theirs, _, area = _theirs(bench, name, product)
-            wrapped = export(theirs.parent / EXPORTED, theirs.with_name("wrapped.onnx"), images=product / "train")
+            images = product / "test/good"  # never trained on. They set only the score's scale, which AUROC ignores
+            wrapped = export(theirs.parent / EXPORTED, theirs.with_name("wrapped.onnx"), images=images)
             ours = evaluate(wrapped.path, product, pixels=False).auroc
             moved.append([name, product.name, f"{area:.3f}", f"{ours:.3f}"])
     names = [product.name for product in products]

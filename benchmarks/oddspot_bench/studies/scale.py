@@ -19,6 +19,7 @@ from oddspot_bench.studies.bench import CLI, Bench, Table, timed
 from oddspot_zoo.drawn import pill
 
 USUAL, TINY, HUGE = (320, 320), (45, 37), (5472, 3648)
+LARGEST, TILED = (8900, 8900), (3104, 3104)  # at the limits of size
 DISTINCT = 2000  # further images are copies
 
 
@@ -42,6 +43,10 @@ def run(bench: Bench) -> list[Table]:
             measure(f"score, {what}", ["score", model, good], partial(score, model, good))
             picture = out / "p.png"
             measure(f"preview, {what}", ["preview", good, "-o", picture], partial(oddspot_zoo.preview, good, picture))
+
+    for name, size, count, flags in (("79 MP", LARGEST, 6, ()), ("1,024 tiles", TILED, 5, ("--tile", 128))):
+        command = "train", _pills(out, size, count) / "good", "-o", out / "limit.onnx", *flags
+        rows.append([f"train, {count} of {name}", *_cells(timed(*CLI, *command)), ""])
 
     for count in (500, 5000):
         folder, page = _pills(out, USUAL, count, defective=count // 10), out / "r.html"

@@ -1,26 +1,31 @@
-"""Accuracy and verdicts on the ten products, with default settings."""
+"""Accuracy and verdicts on the suite and the wild set, with default settings."""
+
+from contextlib import suppress
 
 import numpy as np
 
 from oddspot_bench.evaluation import Evaluation, evaluate
 from oddspot_bench.studies.bench import Bench, Run, Table, verdicts
 from oddspot_export.convert import export
+from oddspot_export.errors import TrainingError
 
 SEEDS = (0, 1, 2)
 
 
 def run(bench: Bench) -> list[Table]:
     products = bench.products
-    results: dict[str, list[Evaluation]] = {}
+    results: dict[str, list[Evaluation | None]] = {}
 
     def measure(label: str, recipe: str, seed: int = 0, int8: bool = False, engine: str | None = None) -> None:
         models = bench.models(Run(product / "train", recipe, seed) for product in products)
         results[label] = []
         for product, model in zip(products, models, strict=True):
             chosen = model.with_suffix(".int8.onnx") if int8 else model
-            if not chosen.exists():
-                export(model, chosen, precision="int8", images=product / "train")
-            results[label].append(evaluate(chosen, product, engine=engine, pixels=label == recipe))
+            if model.exists() and not chosen.exists():
+                with suppress(TrainingError):  # blind in INT8
+                    export(model, chosen, precision="int8", images=product / "train")
+            result = evaluate(chosen, product, engine=engine, pixels=label == "fast") if chosen.exists() else None
+            results[label].append(result)
 
     recipes = "fast", "mobilenet-ae", "efficientad"
     for recipe in recipes:
@@ -33,20 +38,34 @@ def run(bench: Bench) -> list[Table]:
             measure(f"{recipe}, INT8", recipe, int8=True)
 
     summary = [
-        [label, f"{np.mean([r.auroc for r in each]):.4f}", *verdicts(each)[1:]] for label, each in results.items()
+        [label, f"{np.mean([r.auroc for r in each if r]):.4f}", *verdicts(each)[1:]] for label, each in results.items()
     ]
     rows = [
         [
             product.name,
-            *(f"{results[recipe][number].auroc:.3f}" for recipe in recipes),
+            *(verdicts([results[recipe][number]])[0] for recipe in recipes),
             f"{fast.false_rejects.count}/{fast.false_rejects.total}",
             f"{1 - fast.escapes.rate:.0%}",
             "" if fast.aupro is None else f"{fast.pixel_auroc:.3f} / {fast.aupro:.3f}",
         ]
         for number, (product, fast) in enumerate(zip(products, results["fast"], strict=True))
+        if fast
     ]
     header = ["Product", *recipes, "fast: rejected", "fast: caught", "fast: pixel AUROC / AUPRO"]
     return [
+        _wild(bench),
         Table("suite", ["Recipe", "AUROC", "Good parts rejected", "Defects caught"], summary),
         Table("products", header, rows),
     ]
+
+
+def _wild(bench: Bench) -> Table:
+    # The proportions of magnetic_tile's frames vary, which no recipe takes.
+    products = sorted(path for path in (bench.data / "wild").iterdir() if path.name != "magnetic_tile")
+    runs = [Run(product / "train") for product in products]
+    bench.models(runs)
+    results = [bench.evaluate(run, product) for run, product in zip(runs, products, strict=True)]
+    rows = [[product.name, *verdicts([result])] for product, result in zip(products, results, strict=True)]
+    return Table(
+        "wild", ["Product", "AUROC", "Good parts rejected", "Defects caught"], [*rows, ["all", *verdicts(results)]]
+    )

@@ -5,8 +5,7 @@ from itertools import product
 import numpy as np
 
 from oddspot.frames import Array
-from oddspot_bench.evaluation import evaluate
-from oddspot_bench.studies.bench import Bench, Run, Table
+from oddspot_bench.studies.bench import REFUSED, Bench, Run, Table
 from oddspot_bench.studies.thz_data import unpack
 from oddspot_zoo.recipe_table import RECIPES
 
@@ -43,15 +42,17 @@ def run(bench: Bench) -> list[Table]:
 
     figures: dict[tuple[int, str, str, str], Array] = {}
     for (case, group), version in product(runs.items(), VERSIONS):
-        results = [evaluate(bench.path(run), run.folder.parent / version) for run in group]
-        figures[*case, version] = np.array([[each.auroc, each.best_possible_f1, each.f1] for each in results])
+        results = [bench.evaluate(run, run.folder.parent / version) for run in group]
+        figures[*case, version] = np.array(
+            [[each.auroc, each.best_possible_f1, each.f1] if each else [np.nan] * 3 for each in results]
+        )
 
     tables = []
     for protocol, papers in PAPER.items():
         rows = [[f"the paper: {name}", "published", *cells.split(", ")] for name, cells in papers.items()]
         for version, recipe in product(VERSIONS, RECIPES):
             values = figures[SEEDS[0], protocol, recipe, version]
-            rows.append([recipe, version, *(" / ".join(f"{v:.3f}" for v in row) for row in (*values, values.mean(0)))])
+            rows.append([recipe, version, *map(_cell, (*values, values.mean(0)))])
         tables.append(Table(f"thz-{protocol}", ["Method", "Images", *foods, "Mean"], rows))
     rows = []
     for version in VERSIONS:
@@ -60,3 +61,7 @@ def run(bench: Bench) -> list[Table]:
             [version, *(f"{each.mean():.3f} ± {each.std(ddof=1):.3f}" for each in (plain, module, module - plain))]
         )
     return [*tables, Table("thz-module", ["Images", "Without", "With", "Gain"], rows)]
+
+
+def _cell(figures: Array) -> str:
+    return REFUSED if np.isnan(figures).any() else " / ".join(f"{figure:.3f}" for figure in figures)

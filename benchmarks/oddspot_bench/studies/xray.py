@@ -6,7 +6,6 @@ import numpy as np
 
 from oddspot.folders import find_images
 from oddspot.frames import decode
-from oddspot_bench.evaluation import evaluate
 from oddspot_bench.studies.bench import Bench, Run, Table, verdicts
 from oddspot_export.preprocess.layout import Layout
 from oddspot_zoo.recipe_table import RECIPES
@@ -25,8 +24,6 @@ def run(bench: Bench) -> list[Table]:
     steps["2x2 segments"] = {"grid": (2, 2)}
     runs = {(recipe, "none"): Run(product / "train", recipe) for recipe in RECIPES}
     runs |= {("fast", name): Run(product / "train", options={"layout": Layout(**step)}) for name, step in steps.items()}
-    rows = [
-        [*case, *verdicts([evaluate(model, product)])]
-        for case, model in zip(runs, bench.models(runs.values()), strict=True)
-    ]
+    bench.models(runs.values())
+    rows = [[*case, *verdicts([bench.evaluate(run, product)])] for case, run in runs.items()]
     return [Table("fishbones", ["Recipe", "Steps", "AUROC", "Good parts rejected", "Defects caught"], rows)]

@@ -1,23 +1,28 @@
 """The graph from a frame to its views: [windows, 3, height, width] float, nominally 0 to 1."""
 
+import math
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
+from oddspot.archive import cores
 from oddspot.detector import pixels_for
-from oddspot.frames import Array
+from oddspot.frames import Array, FrameSpec
 from oddspot.metadata import Box
-from oddspot_export.graph import FLOAT, Graph, start
+from oddspot_export.graph import Graph, start
 from oddspot_export.preprocess.plan import Plan
-from oddspot_export.preprocess.pose import Located, locate, silhouette_size
+from oddspot_export.preprocess.pose import Located, locate, strays
 from oddspot_export.preprocess.resample import resample, strip_taps, untouched
 from oddspot_export.preprocess.tone import tone
 
+WORKING_BYTES = 800 << 20
 LINES = 8  # of each view, whose contrast shows that the camera is alive
+RUN = 8  # pixels of a line that are averaged, so that a belt's grain does not pass for goods
 MASK_FILL = 0.5
 OVERSAMPLE = 1.5  # a warp interpolates once more, so its source is kept finer than the view
+MAX_STEP = 1.9  # interpolation reaches every pixel at steps under 2, and a slight shrink costs more than it saves
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class Cut:
     views: str
     contrast: str
     """[windows, LINES]: the range of grey along some lines of each view."""
+    presence: str
+    """[]: the standard deviation of the levels along all those lines, which an empty belt lacks."""
     located: Located | None = None
     stray: str | None = None
     """[1, 1, h, w]: whatever stands out from the background away from the located part."""
@@ -38,7 +45,7 @@ def cut(graph: Graph, plan: Plan) -> Cut:
     located = stray = None
     if plan.pose:
         located = locate(graph, image, plan, plan.pose)
-        stray = _stray(graph, plan, located, plan.pose.box)
+        stray = strays(graph, located, plan, plan.pose)
     if plan.ring or located:
         views = _warp(graph, image, plan, located)
     else:
@@ -47,7 +54,21 @@ def cut(graph: Graph, plan: Plan) -> Cut:
         views = cuts[0] if len(cuts) == 1 else graph.Concat(*cuts, axis=0)
     lines = graph.Gather(views, (2 * np.arange(LINES) + 1) * plan.view[0] // (2 * LINES), axis=2)
     ranges = graph.Sub(graph.ReduceMax(lines, [3], keepdims=0), graph.ReduceMin(lines, [3], keepdims=0))
-    return Cut(tone(graph, views, plan), graph.ReduceMax(ranges, [1], keepdims=0), located, stray)
+    contrast = graph.ReduceMax(ranges, [1], keepdims=0)
+    return Cut(tone(graph, views, plan), contrast, _presence(graph, lines, plan.view[1]), located, stray)
+
+
+def _presence(graph: Graph, lines: str, width: int) -> str:
+    runs = np.equal.outer(np.arange(width) // RUN, np.arange(-(-width // RUN)))
+    levels = graph.MatMul(lines, runs / runs.sum(0))
+    offsets = graph.Sub(levels, graph.ReduceMean(levels, [0, 2, 3]))
+    return graph.Sqrt(graph.ReduceMean(graph.Mul(offsets, offsets), keepdims=0))
+
+
+def workers_for(frame: FrameSpec, view_pixels: int = 0) -> int:
+    """One a core, as far as memory allows. Decoding and cutting each hold their pixels about three times over."""
+    each = 3 * (math.prod(frame.shape) * np.dtype(frame.dtype).itemsize + view_pixels * 3 * 4)
+    return max(1, min(cores(), WORKING_BYTES // each))
 
 
 class Cutter:
@@ -58,6 +79,8 @@ class Cutter:
         tensors = cut(graph, plan)
         count = len(plan.windows)
         outputs = {"views": (tensors.views, [count, 3, *plan.view]), "contrast": (tensors.contrast, [count, LINES])}
+        if count > 1:
+            outputs["presence"] = tensors.presence, []
         if tensors.located:
             outputs |= {
                 "stray": (graph.ReduceSum(tensors.stray, keepdims=0), []),
@@ -68,7 +91,14 @@ class Cutter:
         self._engine = start(graph.model(**outputs))
 
     def __call__(self, pixels: Array) -> dict[str, Array]:
-        return self._engine.run({"image": pixels[None]})
+        cut = self._engine.run({"image": pixels[None]})
+        # The readings outlive the views, and an engine's own arrays would keep all of its memory alive.
+        return {name: values if name == "views" else values.copy() for name, values in cut.items()}
+
+    @property
+    def workers(self) -> int:
+        """How many frames may be in work at once."""
+        return workers_for(self.plan.frame, len(self.plan.windows) * math.prod(self.plan.view))
 
     def frame(self, path: Path) -> Array:
         return pixels_for(self.plan.frame, path)[0]
@@ -94,8 +124,10 @@ def _strip(graph: Graph, image: str, plan: Plan, boxes: list[Box], size: tuple[i
 def _warp(graph: Graph, image: str, plan: Plan, located: Located | None) -> str:
     """The windows of an unwrapped ring or a located part."""
     frame, (height, width) = plan.frame, plan.view
-    scale = OVERSAMPLE * width / plan.windows[0].width
-    scale = scale if scale < 0.7 else 1.0  # a slight shrink costs more than it saves
+    # The longest step between two of the view's pixels, in the frame's. A ring's is along its outer edge.
+    stretch = 2 * plan.ring.outer / (plan.ring.inner + plan.ring.outer) if plan.ring else 1
+    step = max(max(stretch * box.width / width, box.height / height) for box in plan.windows)
+    scale = 1.0 if step <= MAX_STEP else OVERSAMPLE / step
     size = max(2, round(frame.height * scale)), max(2, round(frame.width * scale))
     source = _strip(graph, image, plan, [Box(0, 0, frame.width, frame.height)], size)
 
@@ -111,10 +143,3 @@ def _warp(graph: Graph, image: str, plan: Plan, located: Located | None) -> str:
         grid = graph.MatMul(points.reshape(-1, 3), graph.Sub(affine, [[0.0], [0.0], [1.0]]))
     views = graph.GridSample(source, graph.Reshape(grid, [1, -1, width, 2]), padding_mode="border")
     return graph.Transpose(graph.Reshape(views, [frame.channels, -1, height, width]), perm=[1, 0, 2, 3])
-
-
-def _stray(graph: Graph, plan: Plan, located: Located, box: Box) -> str:
-    middle, half = [[box.x + box.width / 2], [box.y + box.height / 2]], [[box.width / 2], [box.height / 2]]
-    beyond = graph.Cast(graph.Greater(graph.Abs(graph.Sub(located.positions, middle)), half), to=FLOAT)
-    outside = graph.Clip(graph.MatMul([[1.0, 1.0]], beyond), 0.0, 1.0)
-    return graph.Mul(graph.Reshape(outside, [1, 1, *silhouette_size(plan)]), located.silhouette)

@@ -42,7 +42,8 @@ class Layout:
     """An image of the frame's size: white is ignored, black is inspected."""
     ring: Ring | None = None
     tile: int | None = None
-    overlap: float = 0.25
+    overlap: float | None = None
+    """How far tiles overlap; by default a quarter."""
     locate: bool | None = None
     """Follow the part. None leaves it to the images: a long part that turns is followed and turned back."""
     range: tuple[float, float] | None = None
@@ -70,7 +71,7 @@ class Layout:
             )
             _need(not self.locate, "a ring has a fixed centre, so it cannot be combined with locate")
         _need(self.tile is None or self.tile >= 32, f"a tile is at least 32 pixels wide, not {self.tile}")
-        _need(0 <= self.overlap <= 0.5, f"overlap is a share of the tile from 0 to 0.5, not {self.overlap}")
+        _need(0 <= (self.overlap or 0) <= 0.5, f"overlap is a share of the tile from 0 to 0.5, not {self.overlap}")
         if self.range:
             _need(0 <= self.range[0] <= self.range[1] - 1 < 65535, "a range is two grey levels, the lower one first")
         _need(0.1 <= self.gamma <= 10, f"gamma runs from 0.1 to 10, not {self.gamma}")

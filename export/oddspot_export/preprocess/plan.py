@@ -3,6 +3,7 @@
 import base64
 import math
 import zlib
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ class Pose(NamedTuple):
     """How far a pixel is from the background's level to count as part."""
     turn: bool
     box: Box
+    debris: float | None = None
+    """How far from the belt's level a mark outside the box counts. With None, only one as strong as the part does."""
 
 
 class Segment(NamedTuple):
@@ -72,6 +75,12 @@ class Plan:
         packed = zlib.decompressobj().decompress(base64.b64decode(self.mask), height * width // 8 + 1)
         return np.unpackbits(np.frombuffer(packed, np.uint8), count=height * width).reshape(height, width) > 0
 
+    def in_frame(self, points: Array, cut: Mapping[str, Array]) -> Array:
+        """Where [n, 2] points of the canvas lie in the frame, given what a `Cutter` gave for that frame."""
+        if self.ring:
+            return self.ring.place(points[:, :1] / self.canvas[1], points[:, 1:] / self.canvas[0])
+        return np.asarray((points + self.pose.box[:2]) @ cut["axes"] + cut["centre"] if self.pose else points)
+
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "frame"}
 
@@ -84,7 +93,7 @@ class Plan:
             "windows": tuple(Box(*box) for box in data["windows"]),
             "segments": tuple(Segment(name, Box(*box), tuple(windows)) for name, box, windows in data["segments"]),
             "ring": ring and Ring(*ring),
-            "pose": pose and Pose(pose[0], pose[1], Box(*pose[2])),
+            "pose": pose and Pose(pose[0], pose[1], Box(*pose[2]), *pose[3:]),
         }
         return cls(frame=frame, **(data | typed))
 

@@ -1,4 +1,4 @@
-"""Resampling as gathers and small matrix products.
+"""Resampling as gathers and small matrix products. Every pixel of the source counts, however far it is shrunk.
 
 ONNX's antialiased `Resize` differs between the engines, and `AveragePool` on a large frame takes longer than the
 network. Gathering whole rows is a plain memory copy on both.
@@ -14,10 +14,11 @@ from oddspot.frames import Array
 from oddspot.metadata import Box
 from oddspot_export.graph import FLOAT, Graph
 
-# Past these shrink factors, evenly spaced lines stand for those between them.
-MAX_ROW_TAPS = 5
-MAX_COLUMN_TAPS = 32
-BAND = 4
+BAND = 4  # output lines that one product makes together...
+MAX_BANDED_TAPS = 6  # ...unless each has more source lines than this: then the product would be mostly zeros
+CHUNK = (
+    1 << 20
+)  # values made float at a time. They stay in the CPU's cache, and a large frame is never float as a whole
 MAX_PERIOD = 27  # in values; past it the zeros in the product cost more than two transposes
 
 
@@ -28,7 +29,7 @@ class Taps(NamedTuple):
     weight: Array
 
 
-def taps(starts: Sequence[int], length: int, count: int, limit: int) -> Taps:
+def taps(starts: Sequence[int], length: int, count: int) -> Taps:
     """`count` lines from each span of `length` lines: an area average when shrinking, linear when enlarging."""
     step = length / count
     edges = np.arange(count)[:, None] * step
@@ -36,9 +37,6 @@ def taps(starts: Sequence[int], length: int, count: int, limit: int) -> Taps:
         centres = np.clip(edges + step / 2 - 0.5, 0, length - 1)
         index = np.floor(centres) + np.arange(1 if step == 1 else 2)
         weight = 1 - np.abs(index - centres)
-    elif step > limit:
-        index = np.floor(edges + (np.arange(limit) + 0.5) * step / limit)
-        weight = np.full(index.shape, 1 / limit)
     else:
         index = np.floor(edges + 1e-9) + np.arange(math.ceil(step) + 1)
         weight = np.clip(np.minimum(index + 1, edges + step) - np.maximum(index, edges), 0, None) / step
@@ -50,10 +48,7 @@ def taps(starts: Sequence[int], length: int, count: int, limit: int) -> Taps:
 def strip_taps(boxes: Sequence[Box], size: tuple[int, int]) -> tuple[Taps, Taps]:
     """Row and column taps for equal boxes that lie side by side."""
     first = boxes[0]
-    return (
-        taps([first.y], first.height, size[0], MAX_ROW_TAPS),
-        taps([box.x for box in boxes], first.width, size[1], MAX_COLUMN_TAPS),
-    )
+    return taps([first.y], first.height, size[0]), taps([box.x for box in boxes], first.width, size[1])
 
 
 def resample(graph: Graph, image: str, shape: tuple[int, int, int], rows: Taps, columns: Taps, gain: float) -> str:
@@ -67,7 +62,7 @@ def resample(graph: Graph, image: str, shape: tuple[int, int, int], rows: Taps, 
         rows, columns = Taps(rows.source - top, rows.weight), Taps(columns.source - left, columns.weight)
         width = right - left
     # Rows first, before any transpose, while the pixels are still bytes.
-    x = _mix(graph, x, rows, gain, cast=True)
+    x = _mix_rows(graph, x, rows, gain, width * channels)
     size = len(rows.source), len(columns.source)
     period = size[1] // math.gcd(size[1], width)
     block = _repeating(columns, width, period) if period * channels <= MAX_PERIOD else None
@@ -75,23 +70,32 @@ def resample(graph: Graph, image: str, shape: tuple[int, int, int], rows: Taps, 
         x = graph.MatMul(graph.Reshape(x, [-1, block.shape[1] * channels]), np.kron(block.T, np.eye(channels)))
         return graph.Transpose(graph.Reshape(x, [1, *size, channels]), perm=[0, 3, 1, 2])
     x = graph.Reshape(graph.Transpose(graph.Reshape(x, [size[0], -1]), perm=[1, 0]), [width, -1])
-    x = graph.Transpose(graph.Reshape(_mix(graph, x, columns), [size[1], -1]), perm=[1, 0])
+    index, weight = _banded(columns)
+    x = graph.Transpose(graph.Reshape(graph.MatMul(weight, graph.Gather(x, index)), [size[1], -1]), perm=[1, 0])
     return graph.Reshape(x, [1, channels, *size])
 
 
-def _mix(graph: Graph, x: str, lines: Taps, gain: float = 1.0, cast: bool = False) -> str:
-    """Apply taps to the first axis. Neighbours that share source lines are made together, so each is read once."""
+def _mix_rows(graph: Graph, x: str, rows: Taps, gain: float, length: int) -> str:
+    """Apply taps to integer rows of `length` values."""
+    index, weight = _banded(rows)
+    chunks = np.array_split(np.arange(len(index)), min(len(index), math.ceil(index.size * length / CHUNK)))
+    parts = [graph.MatMul(weight[some] * gain, graph.Cast(graph.Gather(x, index[some]), to=FLOAT)) for some in chunks]
+    return parts[0] if len(parts) == 1 else graph.Concat(*parts, axis=0)
+
+
+def _banded(lines: Taps) -> tuple[Array, Array]:
+    """Source lines, [bands, span], and their weights, [bands, lines of a band, span].
+
+    Neighbours that share source lines are made together, so that each is read once.
+    """
     band = math.gcd(len(lines.source), BAND)
     index = lines.source.reshape(-1, band, lines.source.shape[1])
     first = index.min((1, 2), keepdims=True)
     span = int((index - first).max()) + 1
-    if span < index[0].size:
-        weight = _dense(Taps((index - first).reshape(lines.source.shape), lines.weight), span).reshape(-1, band, span)
-        index = np.minimum(first[:, 0] + np.arange(span, dtype=np.int32), index.max())
-    else:
-        index, weight = lines.source, lines.weight[:, None]
-    x = graph.Gather(x, index)
-    return graph.MatMul(weight * gain, graph.Cast(x, to=FLOAT) if cast else x)
+    if span >= index[0].size or lines.source.shape[1] > MAX_BANDED_TAPS:
+        return lines.source, lines.weight[:, None]
+    weight = _dense(Taps((index - first).reshape(lines.source.shape), lines.weight), span).reshape(-1, band, span)
+    return np.minimum(first[:, 0] + np.arange(span, dtype=np.int32), index.max()), weight
 
 
 def _repeating(lines: Taps, length: int, period: int) -> Array | None:

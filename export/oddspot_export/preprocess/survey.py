@@ -10,47 +10,70 @@ import numpy as np
 
 from oddspot.archive import parallel_map
 from oddspot.detector import pixels_for
-from oddspot.errors import FrameError
-from oddspot.frames import Array, FrameSpec, conform, decode
+from oddspot.frames import Array, FrameSpec, conform, decode, opened, resize
 from oddspot.metadata import Box
 from oddspot_export.errors import LayoutError, TrainingError
+from oddspot_export.preprocess.cut import workers_for
 from oddspot_export.preprocess.layout import MAX_VIEWS, MIN_SIDE, Layout
+from oddspot_export.preprocess.mask import check_mask, read_mask
 from oddspot_export.preprocess.plan import Plan, Segment, canvas_size, pack_mask
 from oddspot_export.preprocess.pose import choose_pose
 
+OVERLAP = 0.25
 SAMPLE_FRAMES = 48
-SAMPLE_BYTES = 300 << 20
+SAMPLE_PIXELS = 100_000_000
+SKETCH_SIDE = 512  # large frames are surveyed on a sample of their pixels, at least this many squared
 
 ViewSize = Callable[[int, int], tuple[int, int]]
 """A network's input height and width for a window's."""
 
 
 def survey(paths: Sequence[Path], layout: Layout, view_size: ViewSize) -> Plan:
-    count = min(SAMPLE_FRAMES, max(5, SAMPLE_BYTES // decode(paths[0]).nbytes))
+    if layout.overlap is not None and not layout.tile:
+        raise LayoutError("overlap would have no effect here: it is that of tiles, so set their side with tile")
+    with opened(paths[0]) as first:
+        largest = FrameSpec(first.height, first.width, 3, "uint16")
+    if layout.tile and not (layout.regions or layout.ring or layout.locate):
+        _windows(layout, first.height, first.width)  # too many tiles are refused before a pixel is decoded
+    count = min(SAMPLE_FRAMES, max(5, SAMPLE_PIXELS // (first.height * first.width)))
     sample = [paths[i] for i in spread_over(len(paths), count)]
-    frames = list(parallel_map(decode, sample))
-    spec = _camera(frames, sample)
+    stride = max(1, math.isqrt(first.height * first.width) // SKETCH_SIDE)
+
+    def sketch(path: Path) -> tuple[FrameSpec, Array]:
+        pixels = decode(path)
+        return FrameSpec.of(pixels), pixels[stride // 2 :: stride, stride // 2 :: stride].copy()
+
+    specs, sketches = zip(*parallel_map(sketch, sample, workers_for(largest)), strict=True)
+    spec = _camera(specs, sample)
+    small = replace(spec, height=max(1, spec.height // stride), width=max(1, spec.width // stride))
     frames = [
-        frame if FrameSpec.of(frame) == spec else pixels_for(spec, path)[0]
-        for frame, path in zip(frames, sample, strict=True)
+        conform(pixels if own == spec else pixels_for(spec, path)[0], small)
+        for own, pixels, path in zip(specs, sketches, sample, strict=True)
     ]
+    ignored = None if layout.mask is None else read_mask(layout.mask, spec)
     plan = Plan(
         spec,
         view=(0, 0),
         levels=_levels(frames, spec, layout),
         windows=(),
-        mask=_mask(layout, spec),
+        mask=None if ignored is None else pack_mask(ignored),
         ring=layout.ring,
         gamma=layout.gamma,
         denoise=layout.denoise,
         binarise=layout.binarise,
         clip=layout.range is not None,
     )
+    sketched = replace(plan, frame=small, mask=None)
+    if ignored is not None:
+        ignored = resize(ignored[..., None] * np.uint8(255), small.height, small.width)[..., 0] > 127
+        check_mask(ignored, frames, sketched, layout)
+        sketched = replace(sketched, mask=pack_mask(ignored))
     if ring := layout.ring:
         if min(ring.x, ring.y, spec.width - ring.x, spec.height - ring.y) < ring.outer - 1:
             raise LayoutError(f"the ring reaches outside the {spec.width}x{spec.height} frame")
     elif layout.locate or (layout.locate is None and not (layout.regions or layout.grid or layout.tile or layout.mask)):
-        plan = replace(plan, pose=choose_pose(frames, plan, wanted=bool(layout.locate)))
+        pose = choose_pose(frames, sketched, wanted=bool(layout.locate))
+        plan = replace(plan, pose=pose and pose._replace(box=Box(*(stride * length for length in pose.box))))
     windows, segments = _windows(layout, *canvas_size(spec, plan.ring, plan.pose))
     return replace(plan, windows=windows, segments=segments, view=view_size(windows[0].height, windows[0].width))
 
@@ -61,17 +84,17 @@ def spread_over(total: int, count: int) -> list[int]:
     return [index * total // count for index in range(count)]
 
 
-def _camera(frames: Sequence[Array], paths: Sequence[Path]) -> FrameSpec:
+def _camera(specs: Sequence[FrameSpec], paths: Sequence[Path]) -> FrameSpec:
     """The commonest size, in colour if any frame is."""
-    (height, width), _ = Counter(frame.shape[:2] for frame in frames).most_common(1)[0]
+    (height, width), _ = Counter(spec.shape[:2] for spec in specs).most_common(1)[0]
     if min(height, width) < MIN_SIDE:
         raise TrainingError(f"{width}x{height} frames are too small: each side needs {MIN_SIDE} pixels")
-    depths = {frame.dtype.name: path for frame, path in zip(frames, paths, strict=True)}
+    depths = {spec.dtype: path for spec, path in zip(specs, paths, strict=True)}
     if len(depths) > 1:
         raise TrainingError(
             f"{depths['uint8']} is 8-bit and {depths['uint16']} is 16-bit: train on one camera's frames"
         )
-    return FrameSpec(height, width, max(frame.shape[2] for frame in frames), next(iter(depths)))
+    return FrameSpec(height, width, max(spec.channels for spec in specs), next(iter(depths)))
 
 
 def _levels(frames: Sequence[Array], spec: FrameSpec, layout: Layout) -> tuple[float, float]:
@@ -82,22 +105,9 @@ def _levels(frames: Sequence[Array], spec: FrameSpec, layout: Layout) -> tuple[f
     if spec.dtype == "uint8":
         return 0.0, 255.0
     # Deep cameras fill only part of their 16 bits. Quantiles skip dead and hot pixels; nothing is clipped.
-    stride = max(1, math.isqrt(spec.height * spec.width) // 256)
+    stride = max(1, math.isqrt(frames[0].shape[0] * frames[0].shape[1]) // 256)
     low, high = np.quantile([frame[::stride, ::stride] for frame in frames], [0.001, 0.999])
     return float(low), float(max(high, low + 64))
-
-
-def _mask(layout: Layout, spec: FrameSpec) -> str | None:
-    if layout.mask is None:
-        return None
-    try:
-        grey = conform(decode(layout.mask), replace(spec, channels=1, dtype="uint16"))[..., 0]
-    except FrameError as error:
-        raise LayoutError(f"the mask is unusable: {error}") from error
-    ignored = grey > grey.max() // 2  # labelling tools save 0 and 1 as often as 0 and 255
-    if ignored.all() or not ignored.any():
-        raise LayoutError(f"the mask {layout.mask} is all one colour: paint what to ignore white, the rest black")
-    return pack_mask(ignored)
 
 
 def _windows(layout: Layout, height: int, width: int) -> tuple[tuple[Box, ...], tuple[Segment, ...]]:
@@ -110,7 +120,9 @@ def _windows(layout: Layout, height: int, width: int) -> tuple[tuple[Box, ...], 
     windows: list[Box] = []
     segments = []
     for name, box in areas:
-        tiles = _tiles(box, layout.tile, layout.overlap) if layout.tile else [box]
+        tiles = (
+            _tiles(box, layout.tile, OVERLAP if layout.overlap is None else layout.overlap) if layout.tile else [box]
+        )
         segments.append(Segment(name, box, tuple(range(len(windows), len(windows) + len(tiles)))))
         windows += tiles
         _check_count(len(windows))

@@ -33,8 +33,8 @@ class Samples:
     """What one fit learns from, as the recipe's embedder gave it."""
 
     good: Array
-    frames: Array
-    """A number for each of `good`, sorted, and shared by the samples of one frame."""
+    parts: Array
+    """A number for each of `good`, shared by the samples of one part."""
     changes: Array
     """What drawn blemishes added to some samples of the same frames."""
 

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from oddspot.folders import StrPath, find_images
 from oddspot.frames import FrameSpec, conform, decode
-from oddspot_export.files import check_output, write_whole
+from oddspot_export.files import check_not_input, check_output, write_whole
 from oddspot_export.preprocess.tone import IMAGENET_MEAN, IMAGENET_STD
 from oddspot_export.progress import Progress, silent, track
 from oddspot_zoo.backbones import WIDE_RESNET_50, folded
@@ -35,6 +35,7 @@ def distil(
 ) -> float:
     """Write a teacher to a `.safetensors` file. Returns the share of the features' variance that it explains."""
     output = check_output(output, ".safetensors")
+    check_not_input(output, [WIDE_RESNET_50.path(backbones, progress)] if output.exists() else [])
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
     paths = find_images(photos)

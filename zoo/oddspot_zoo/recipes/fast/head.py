@@ -15,6 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddspot.frames import Array
+from oddspot_export.calibration import Scale
 from oddspot_export.graph import Graph
 from oddspot_zoo.holdout import runs
 
@@ -40,6 +41,8 @@ class Head:
     cell_gain: Array
     cell_offset: Array
     mean_gain: float
+    spread: float
+    """Of the distances of the frames that it was fitted on."""
 
     @classmethod
     def fit(cls, x: Array, groups: Array, changes: Array, grid: tuple[int, int]) -> "Head":
@@ -75,8 +78,8 @@ class Head:
         basis = _components(gram).T.astype(np.float32) @ lead
         # Centred, so that distances from different fits can be compared.
         offset = -logs.mean(0) * gain
-        offset -= np.median((logs * gain + offset).max(1) + mean_gain * levels)
-        return cls(whiten, mean, basis, rewhiten, gain, offset, mean_gain)
+        scale = Scale.fit((logs * gain + offset).max(1) + mean_gain * levels)
+        return cls(whiten, mean, basis, rewhiten, gain, offset - scale.centre, mean_gain, scale.spread)
 
     def measure(self, x: Array) -> tuple[Array, Array]:
         """[n] distances, and log e as [n, cells]."""
