@@ -20,7 +20,7 @@ _KNEE = (1 + math.sqrt(2)) * (MAX_SCORE / 0.25 - 1)
 # A fold's fit knows fewer parts than the last one, so held-out distances err on the high side, the more so the fewer
 # there are. Doubting their spread in full, as Student's t would, leaves a model of few parts blind.
 _FREEDOM = 30
-_FEW_TAIL = 0.25
+_FEW_TAIL = 0.25  # among few, the second highest is already far out: past it, a stricter rate adds only this share
 _MAX_LIFT = 2.0  # in spreads: how far defective images may lift a threshold
 _LOOKS_GOOD = 0.9  # a "defective" frame that scores under this share of the good ones tells nothing
 

@@ -29,8 +29,7 @@ HELD_SHARE = 12  # one frame in this many, since each is lost to training
 FEW_IMAGES = 20
 PROBES, TRIALS = 3, 10  # spots of one size in a round: to find the size, and to prove it
 STEP = 1.3  # from one size of spot to the next
-GROSS = 1 / 3  # of a window's shorter side: the largest spot, which no working detector passes
-BLIND = 0.5  # a detector that catches a smaller share of those is not written
+LARGEST = 1 / 3  # of a window's shorter side
 
 
 class Piece(NamedTuple):
@@ -46,6 +45,9 @@ class Round(NamedTuple):
 
 
 STRONG, AT_EDGE, FAINT = Piece(0.5, False), Piece(0.5, True), Piece(0.15, False)
+# Gross damage: a kind of spot, its size as a share of a window's shorter side, and the least share of such spots that a
+# working detector catches. The first is black or white.
+GROSS = (Piece(1.0, False), 1 / 2, 0.5), (STRONG, LARGEST, 0.1)
 
 
 def set_aside(distances: Array) -> list[int]:
@@ -75,23 +77,21 @@ def challenge(blueprint: Blueprint, detector: onnx.ModelProto, good: Sequence[Pa
                 found[piece] = end.value
                 del asked[piece]
     if found[STRONG] is None:
-        gross = Round(sizes[-1], 2 * TRIALS)
-        if (caught := rig.catches({STRONG: gross})[STRONG]) < BLIND * gross.spots:
-            raise TrainingError(
-                f"the model is blind, so nothing was written: it caught {caught} of {gross.spots} drawn spots of "
-                f"{gross.size} pixels. {_likely_cause(blueprint)}"
-            )
+        _refuse_if_blind(rig, blueprint)
     threshold = blueprint.calibration.threshold
     return Challenge(found[STRONG], found[AT_EDGE], found[FAINT], sizes[-1], len(rig.frames), threshold)
 
 
 def spot_sizes(plan: Plan) -> list[int]:
-    """Diameters in the frame's pixels, from one of the network's pixels to gross damage."""
-    window = plan.windows[0]
-    smallest = max(1.0, window.width / plan.view[1])
-    largest = max(smallest, GROSS * min(window.width, window.height))
+    """Diameters in the frame's pixels, from one of the network's pixels upward."""
+    smallest = max(1.0, plan.windows[0].width / plan.view[1])
+    largest = max(smallest, LARGEST * _shorter_side(plan))
     count = 1 + math.ceil(math.log(largest / smallest, STEP))
     return sorted({round(size) for size in np.geomspace(smallest, largest, count).tolist()})
+
+
+def _shorter_side(plan: Plan) -> int:
+    return min(plan.windows[0].width, plan.windows[0].height)
 
 
 def _search(sizes: Sequence[int]) -> Generator[Round, int, int | None]:
@@ -174,15 +174,25 @@ class _Rig:
         return np.asarray(self.engine.run({"image": frame[None]})[WINDOW_SCORES] > self.threshold)
 
 
+def _refuse_if_blind(rig: _Rig, blueprint: Blueprint) -> None:
+    for piece, share, least in GROSS:
+        gross = Round(round(share * _shorter_side(blueprint.plan)), 2 * TRIALS)
+        if (caught := rig.catches({piece: gross})[piece]) < least * gross.spots:
+            raise TrainingError(
+                f"the model is blind, so nothing was written: it caught {caught} of {gross.spots} drawn spots of "
+                f"{gross.size} pixels. {_likely_cause(blueprint)}"
+            )
+
+
 def _likely_cause(blueprint: Blueprint) -> str:
     calibration = blueprint.calibration
     rate = calibration.false_reject_rate
-    if blueprint.recipe == "foreign":
-        return "The model may take another --scale, or be for another product"
     if rate is not None and rate < FALSE_REJECT_RATE and calibration.caveats():
         return f"{len(calibration.held_out)} images cannot support so strict a false-reject rate: add more, or relax it"
     if len(calibration.held_out) < FEW_IMAGES:
         return "There are too few good images for a product that varies this much: add images of more parts"
+    if blueprint.recipe == "foreign":
+        return "The model may take another --scale, or be for another product"
     other = "" if blueprint.recipe == "fast" else ", or try the fast recipe"
     return (
         "The good images probably differ from each other as much as damage does. Take out defective ones and other "

@@ -11,6 +11,7 @@ from oddspot_export.errors import ExportError
 from oddspot_export.files import write_together
 
 RECORD = "detector.json"
+ONNX_NETWORK = "network.onnx"  # the one file of a checkpoint that a model's path could name
 
 
 def save_checkpoint(folder: StrPath, blueprint: Blueprint, suffix: str, network: bytes) -> None:
@@ -22,7 +23,7 @@ def save_checkpoint(folder: StrPath, blueprint: Blueprint, suffix: str, network:
 
 def check_beside(folder: StrPath, model: Path) -> None:
     """Refuse a model's path that is also one of the checkpoint's own files."""
-    if model.resolve() == Path(folder, "network.onnx").resolve():
+    if model.resolve() == Path(folder, ONNX_NETWORK).resolve():
         raise ExportError(f"cannot write {model}: the checkpoint keeps its network there; choose another name")
 
 

@@ -13,7 +13,7 @@ from oddspot.metadata import FORMAT_KEY, ModelInfo
 from oddspot.modelfile import ModelFile
 from oddspot_export.assemble import Blueprint, network_of
 from oddspot_export.calibration import FALSE_REJECT_RATE, images_needed
-from oddspot_export.checkpoint import is_checkpoint, read_checkpoint
+from oddspot_export.checkpoint import ONNX_NETWORK, is_checkpoint, read_checkpoint
 from oddspot_export.containers import SUFFIXES
 from oddspot_export.dataset import GoodImages, good_images
 from oddspot_export.errors import ExportError
@@ -59,7 +59,7 @@ def export(
         images_needed(false_reject_rate)
     if isinstance(source, str | os.PathLike):
         source = Path(source)
-        check_not_input(output, [source])
+        check_not_input(output, [source / ONNX_NETWORK if source.is_dir() else source])
     good = GoodImages({}, []) if images is None else good_images(images)
     paths, notes = good.paths, good.notes
 

@@ -1,5 +1,6 @@
 """Write files whole or not at all."""
 
+import glob
 import os
 import sys
 import time
@@ -26,13 +27,13 @@ def write_together(files: Mapping[Path, bytes], tidy: bool = True) -> None:
     `tidy` first clears their folders of what killed runs left. That reads the folder: do it once for many files.
     """
     staged: dict[Path, Path] = {}
+    for folder in {path.resolve().parent for path in files} if tidy else ():
+        clear_leftovers(folder)
     try:
         with ExitStack() as held:
             for path, data in files.items():
                 target = path.resolve()  # through a link, not over it
                 target.parent.mkdir(parents=True, exist_ok=True)
-                if tidy:
-                    clear_leftovers(target.parent)
                 part = target.with_name(_PART.format(uuid.uuid4().hex))
                 stream = held.enter_context(part.open("xb"))
                 staged[target] = part
@@ -56,7 +57,7 @@ def write_together(files: Mapping[Path, bytes], tidy: bool = True) -> None:
 
 def clear_leftovers(folder: Path) -> None:
     """Remove the half-written files that no running process holds."""
-    for part in folder.glob(_PART.format("*")):
+    for part in map(folder.joinpath, glob.glob(_PART.format("*"), root_dir=folder)):  # none, if it cannot be listed
         with suppress(OSError):
             with part.open("r+b") as stream:
                 _lock(stream)

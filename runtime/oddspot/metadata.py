@@ -56,7 +56,7 @@ class Challenge:
     faint_spot: int | None
     largest: int
     frames: int
-    """How many unseen good frames they were drawn on."""
+    """How many good frames they were drawn on."""
     threshold: float
     """The one at which this was measured."""
 

@@ -19,8 +19,10 @@ def pull(name: str, output: StrPath | None = None, source: StrPath | None = None
     target = None if output is None else check_output(output, Path(entry.file).suffix)
     path = _fetch(entry, location(source), progress)
     if target is not None:
-        place = location(source)
-        check_not_input(target, [path, place if isinstance(place, Path) else None])
+        place, published = location(source), []
+        if isinstance(place, Path):
+            published = [place / each.file for each in list_entries(source, all_versions=True)]
+        check_not_input(target, [path, *published])
         write_whole(target, path.read_bytes())
     return target or path
 

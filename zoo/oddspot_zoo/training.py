@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 import oddspot
 from oddspot.folders import StrPath, as_paths, find_images
 from oddspot.frames import Array
+from oddspot.metadata import MAX_SCORE
 from oddspot_export.assemble import Blueprint
 from oddspot_export.calibration import FALSE_REJECT_RATE, Calibration, images_needed
 from oddspot_export.challenge import set_aside
@@ -46,7 +47,7 @@ class Trained:
     info: oddspot.ModelInfo
     images: int
     odd_images: tuple[tuple[Path, float], ...]
-    """The "good" images that look defective, with their scores."""
+    """The "good" images that were left out because they look defective, with their scores."""
     notes: tuple[str, ...]
     parity: tuple[Difference, ...]
 
@@ -104,11 +105,13 @@ def train(
 
     fitted, held_out = fit_blind(learner, examples, rng, progress)
     calibration = Calibration.fit(held_out[:, 0], held_out[:, 1], false_reject_rate, beyond)
+    guards = Guards.fit([example.readings for example in examples])
     if defective is not None:
-        bad = find_images(defective)
-        distances = measure(fitted, reader.to_score(bad, "Reading defects"))[:, 0]
+        bad = reader.to_score(find_images(defective), "Reading defects")
+        tripped = [guards.tripped(example.readings) for example in bad]
+        distances = np.where(tripped, calibration.score.invert(MAX_SCORE), measure(fitted, bad)[:, 0])
         calibration = calibration.below(distances)
-        notes += _placement(calibration, bad, distances)
+        notes += _placement(calibration, [example.path for example in bad], distances)
     notes += calibration.caveats()
     if plan.pose and plan.pose.turn:
         notes.append("The part turns from frame to frame, so the model finds it and turns it back.")
@@ -116,7 +119,7 @@ def train(
         recipe,
         plan,
         calibration,
-        Guards.fit([example.readings for example in examples]),
+        guards,
         licence=f"{licence} ({learner.licence})",
         origin=f"oddspot {oddspot.__version__}, {used} good images, {learner.origin}",
         settings=learner.settings | {"seed": seed},
@@ -125,7 +128,7 @@ def train(
     del examples
 
     written = write_detector(blueprint, fitted.network(), output, sound, unseen, progress)
-    info = oddspot.read_info(output)
+    info = cast(oddspot.ModelInfo, written.info)
     if checkpoint is not None:
         save_checkpoint(checkpoint, replace(blueprint, challenge=info.challenge), *fitted.checkpoint())
     job.scratch.unlink(missing_ok=True)

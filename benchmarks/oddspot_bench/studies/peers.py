@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from oddspot.folders import find_images
 from oddspot_bench import metrics
 from oddspot_bench.charts import Point, accuracy_against_latency
 from oddspot_bench.evaluation import evaluate
 from oddspot_bench.latency import profile
-from oddspot_bench.studies.bench import CLI, Bench, Table, timed
+from oddspot_bench.studies.bench import CLI, REFUSED, Bench, Table, timed
 from oddspot_export.convert import export
+from oddspot_export.errors import TrainingError
 from oddspot_export.files import write_whole
 from oddspot_export.sources import read_onnx
 from oddspot_zoo.recipe_table import RECIPES
@@ -46,12 +48,7 @@ def run(bench: Bench) -> list[Table]:
         )
         points.append(Point(label, float(np.mean(areas)) if areas else None, {p.engine: p.p50_ms for p in profiles}))
         if name in PEERS[:-1]:
-            product = min(products, key=lambda each: len(list(each.glob("*/*/*"))))
-            theirs, _, area = _theirs(bench, name, product)
-            images = product / "test/good"  # never trained on. They set only the score's scale, which AUROC ignores
-            wrapped = export(theirs.parent / EXPORTED, theirs.with_name("wrapped.onnx"), images=images)
-            ours = evaluate(wrapped.path, product, pixels=False).auroc
-            moved.append([name, product.name, f"{area:.3f}", f"{ours:.3f}"])
+            moved.append(_wrapped(bench, name, min(products, key=lambda each: len(list(each.glob("*/*/*"))))))
     names = [product.name for product in products]
     accuracy_against_latency(points, f"AUROC: mean of {', '.join(names)}. Latency: {TIMED}, one thread", CHART)
     costs = "onnxruntime ms", "OpenVINO ms", "Training s", "File MB", "Memory MB", "Load s"
@@ -59,6 +56,21 @@ def run(bench: Bench) -> list[Table]:
         Table("peers", ["Model", *names, "Mean AUROC", *costs], rows),
         Table("wrapped", ["Export", "Product", "AUROC in anomalib", "Wrapped by `oddspot export`"], moved),
     ]
+
+
+def _wrapped(bench: Bench, name: str, product: Path) -> list[str]:
+    """Wrapping needs good images that the peer has not seen, so it learns from every other one."""
+    half = bench.work / "halves" / f"{product.name}-half"
+    good = find_images(product / "train")
+    for path in find_images(product):
+        place = Path("held-out", path.name) if path in good[1::2] else path.relative_to(product)
+        write_whole(half / place, path.read_bytes())
+    theirs, _, area = _theirs(bench, name, half)
+    try:
+        wrapped = export(theirs.parent / EXPORTED, theirs.with_name("wrapped.onnx"), images=half / "held-out")
+    except TrainingError:
+        return [name, product.name, f"{area:.3f}", REFUSED]
+    return [name, product.name, f"{area:.3f}", f"{evaluate(wrapped.path, product, pixels=False).auroc:.3f}"]
 
 
 def _ours(bench: Bench, recipe: str, product: Path) -> tuple[Path, float, float]:

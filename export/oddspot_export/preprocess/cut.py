@@ -12,8 +12,9 @@ from oddspot.detector import pixels_for
 from oddspot.frames import Array, FrameSpec
 from oddspot.metadata import Box
 from oddspot_export.graph import Graph, start
+from oddspot_export.preprocess.belt import strays
 from oddspot_export.preprocess.plan import Plan
-from oddspot_export.preprocess.pose import Located, locate, strays
+from oddspot_export.preprocess.pose import Located, locate
 from oddspot_export.preprocess.resample import resample, strip_taps, untouched
 from oddspot_export.preprocess.tone import tone
 

@@ -11,7 +11,7 @@ from oddspot.frames import Array, FrameSpec, conform, decode, resize
 from oddspot_export.errors import LayoutError
 from oddspot_export.preprocess.layout import Layout
 from oddspot_export.preprocess.plan import Plan
-from oddspot_export.preprocess.pose import silhouette_size, silhouettes
+from oddspot_export.preprocess.silhouette import silhouette_size, silhouettes
 
 MIN_PART = 0.04  # of the frame. Less may be a date stamp on a plain product, which is what masks are for
 HIDDEN = 0.75  # a mask that hides more of the part than this, and leaves the background, is the wrong way round

@@ -9,7 +9,7 @@ from oddspot.metadata import Box
 from oddspot_export.graph import Graph
 from oddspot_export.preprocess.cut import Cut
 from oddspot_export.preprocess.plan import Plan, fit_area
-from oddspot_export.preprocess.pose import cell_centres, silhouette_size
+from oddspot_export.preprocess.silhouette import cell_centres, silhouette_size
 
 MAX_SIDE = 384  # of a square with as many cells as the largest heatmap
 FINE_SIDE = 128

@@ -13,6 +13,7 @@ from oddspot.detector import pixels_for
 from oddspot.frames import Array, FrameSpec, conform, decode, opened, resize
 from oddspot.metadata import Box
 from oddspot_export.errors import LayoutError, TrainingError
+from oddspot_export.preprocess.belt import debris_level
 from oddspot_export.preprocess.cut import workers_for
 from oddspot_export.preprocess.layout import MAX_VIEWS, MIN_SIDE, Layout
 from oddspot_export.preprocess.mask import check_mask, read_mask
@@ -31,7 +32,7 @@ ViewSize = Callable[[int, int], tuple[int, int]]
 def survey(paths: Sequence[Path], layout: Layout, view_size: ViewSize) -> Plan:
     if layout.overlap is not None and not layout.tile:
         raise LayoutError("overlap would have no effect here: it is that of tiles, so set their side with tile")
-    with opened(paths[0]) as first:
+    with opened(paths[0]) as first:  # its depth and colour are not known yet
         largest = FrameSpec(first.height, first.width, 3, "uint16")
     if layout.tile and not (layout.regions or layout.ring or layout.locate):
         _windows(layout, first.height, first.width)  # too many tiles are refused before a pixel is decoded
@@ -68,12 +69,13 @@ def survey(paths: Sequence[Path], layout: Layout, view_size: ViewSize) -> Plan:
         ignored = resize(ignored[..., None] * np.uint8(255), small.height, small.width)[..., 0] > 127
         check_mask(ignored, frames, sketched, layout)
         sketched = replace(sketched, mask=pack_mask(ignored))
-    if ring := layout.ring:
-        if min(ring.x, ring.y, spec.width - ring.x, spec.height - ring.y) < ring.outer - 1:
-            raise LayoutError(f"the ring reaches outside the {spec.width}x{spec.height} frame")
-    elif layout.locate or (layout.locate is None and not (layout.regions or layout.grid or layout.tile or layout.mask)):
-        pose = choose_pose(frames, sketched, wanted=bool(layout.locate))
-        plan = replace(plan, pose=pose and pose._replace(box=Box(*(stride * length for length in pose.box))))
+    ring, fixed = layout.ring, layout.ring or layout.regions or layout.grid or layout.tile or layout.mask
+    if ring and min(ring.x, ring.y, spec.width - ring.x, spec.height - ring.y) < ring.outer - 1:
+        raise LayoutError(f"the ring reaches outside the {spec.width}x{spec.height} frame")
+    may_follow = not fixed if layout.locate is None else layout.locate
+    if may_follow and (pose := choose_pose(frames, sketched, wanted=bool(layout.locate))):
+        box = Box(*(stride * length for length in pose.box))
+        plan = replace(plan, pose=pose._replace(box=box, debris=debris_level(frames, sketched, pose)))
     windows, segments = _windows(layout, *canvas_size(spec, plan.ring, plan.pose))
     return replace(plan, windows=windows, segments=segments, view=view_size(windows[0].height, windows[0].width))
 

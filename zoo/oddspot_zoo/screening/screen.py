@@ -22,7 +22,7 @@ from oddspot_zoo.screening.subfolders import check_left_out, check_lots, lots_of
 FOLDS, LAST_FOLDS = 3, 5
 MIN_PARTS_TO_UNMASK = 12  # fewer leave too little to fit on, and hold too few defects to hide each other
 TRUSTED_AT_LAST = 0.82  # of the frames: a little under those that are good in the worst folder that must still work
-RARE_KIND_PARTS = 50
+RARE_KIND_PARTS = 50  # among more, the soundest frames show every kind of good part
 EXPLAINED, GROSS = 1.3, 10.0  # in spreads: with its like learnt, and without
 MAX_ODD_SHARE, MAX_ODD_FRAMES = 0.22, 9  # past both, more defects than were found are likely to be hidden
 STAGE = "Screening the images"
@@ -96,9 +96,8 @@ def _unmasked(
     distances = pooled if few else by_soundest(pooled, SURELY_GOOD, FOLDS)
     # So few frames are unfair to the unusual good ones: before any is left out, it is measured by better fits.
     if (outliers := Outliers.among(distances)).defective:
-        return by_soundest(
-            distances, min(1 if few else TRUSTED_AT_LAST, 1 - len(outliers.all) / len(examples)), LAST_FOLDS
-        )
+        sound = 1 - len(outliers.all) / len(examples)
+        return by_soundest(distances, sound if few else min(sound, TRUSTED_AT_LAST), LAST_FOLDS)
     return distances
 
 
