@@ -93,7 +93,7 @@ def _card(entry: Entry, info: ModelInfo, notes: str) -> str:
         "SHA-256": entry.sha256,
     }
     lines = [f"- **{key}:** {_as_text(value)}" for key, value in facts.items() if value is not None]
-    if info.challenge:
+    if info.challenge and info.challenge.threshold == info.threshold:
         lines.insert(3, f"- **Challenge:** {info.challenge}")
     paragraphs = [_as_text(paragraph) for paragraph in re.split(r"\n\s*\n", notes) if paragraph.strip()]
     return "\n\n".join([f"# {_as_text(entry.name)}, version {entry.version}", "\n".join(lines), *paragraphs]) + "\n"
