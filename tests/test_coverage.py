@@ -93,6 +93,12 @@ def test_no_guard_is_set_by_a_single_frame():
         assert guards.tripped(usual[0] | odd) and not any(map(guards.tripped, usual))
 
 
+def test_tiles_that_held_goods_in_every_training_frame_by_chance_may_be_bare_later():
+    rng = np.random.default_rng(0)
+    frames = [{"contrast": np.repeat(rng.choice([0.001, 0.3], (200, 1)), 8, 1)} for _ in range(25)]
+    assert not any(map(Guards.fit(frames[:5]).tripped, frames[5:]))
+
+
 @pytest.mark.parametrize(("name", "side", "level"), [("transistor", 22, 255), ("cookie", 44, 0)])
 def test_a_square_of_foreign_matter_is_caught_at_the_centre_and_the_edge(data, tmp_path, name, side, level):
     path = oddspot_zoo.train(data / "suite" / name / "train", tmp_path / "m.onnx").path

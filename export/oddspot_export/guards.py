@@ -73,5 +73,8 @@ def _min_contrast(contrasts: Array) -> Array:
         return np.asarray((alive[:, :-2] & alive[:, 1:-1] & alive[:, 2:]) * lowest.astype(float) * FLAT_SHARE).round(5)
 
     doubted = 0 if len(contrasts) < MIN_FRAMES_TO_DOUBT else 1 + len(contrasts) // 100
-    torn = (contrasts < limits(np.sort(contrasts, 0)[doubted])).any((1, 2))
-    return limits((contrasts[~torn] if torn.sum() <= doubted else contrasts).min(0))
+    torn = (contrasts < limits(np.sort(contrasts, 0)[max(1, doubted)])).any((1, 2))
+    if torn.sum() <= doubted:
+        return limits(contrasts[~torn].min(0))
+    # Good frames are flat in different places. Among many windows, some would then have been alive only by chance.
+    return limits(np.broadcast_to(contrasts.min((0, 1)), contrasts.shape[1:]))
