@@ -64,7 +64,7 @@ def test_defective_images_lift_the_threshold_toward_them_but_gross_ones_only_so_
 @pytest.mark.parametrize("count", [8, 30, 48, 49, 100, 300, 2000])
 def test_each_stricter_rate_raises_the_threshold_even_past_a_long_tail(count):
     good = np.random.default_rng(0).lognormal(size=count)
-    calibration = Calibration.fit(good, good)
+    calibration = Calibration.fit(good, good, beyond=count // 40)
     thresholds = [calibration.at_rate(rate).threshold for rate in (0.1, 0.05, 0.02, 0.01, 0.005, 0.001, 1e-4, 1e-5)]
     assert (np.diff(thresholds) > 0).all()
 

@@ -21,6 +21,7 @@ _KNEE = (1 + math.sqrt(2)) * (MAX_SCORE / 0.25 - 1)
 # there are. Doubting their spread in full, as Student's t would, leaves a model of few parts blind.
 _FREEDOM = 30
 _FEW_TAIL = 0.25  # among few, the second highest is already far out: past it, a stricter rate adds only this share
+_TIE_SLOPE = 0.05
 _MAX_LIFT = 2.0  # in spreads: how far defective images may lift a threshold
 _LOOKS_GOOD = 0.9  # a "defective" frame that scores under this share of the good ones tells nothing
 
@@ -83,6 +84,13 @@ class Calibration:
 
     def at_rate(self, rate: float) -> "Calibration":
         """With the threshold that a share `rate` of new good frames is expected to exceed. A stricter one raises it."""
+        limit, count = self._limit(rate), len(self.held_out)
+        if rate < FALSE_REJECT_RATE:  # even where the highest held-out distances are equal
+            further = _reach(rate, count) - _reach(FALSE_REJECT_RATE, count)
+            limit += _TIE_SLOPE * self.score.spread * further
+        return replace(self, threshold=self.threshold_at(limit), false_reject_rate=rate)
+
+    def _limit(self, rate: float) -> float:
         count, (centre, spread) = len(self.held_out), self.score
         # Among a few frames the highest may be a stray one, which must not decide.
         few = count < images_needed(FALSE_REJECT_RATE)
@@ -97,8 +105,7 @@ class Calibration:
         else:
             limit += further
         # Some room over near-identical frames, and over the rounding that differs between engines.
-        limit = max(limit, centre + NormalDist().inv_cdf(1 - rate) * MIN_SPREAD)
-        return replace(self, threshold=self.threshold_at(limit), false_reject_rate=rate)
+        return max(limit, centre + NormalDist().inv_cdf(1 - rate) * MIN_SPREAD)
 
     def below(self, defective: Array) -> "Calibration":
         """With the threshold moved halfway up to these defective distances, if there is room.

@@ -57,8 +57,10 @@ class Levels:
         excess = np.concatenate([_excess(levels[held], *ranges(others)) for held, others in pairs])
         low, median, high = np.quantile(excess, [0.25, 0.5, 0.75]).tolist()
         spread *= min(max(1, (FEW_PARTS / len(np.unique(parts))) ** 3), MAX_WIDENING)
-        gain = spread / max((high - low) / (2 * NormalDist().inv_cdf(0.75)), MIN_SPREAD)
-        return cls(*ranges(half | ~half), gain, -gain * median - MARGIN * spread)
+        usual = max((high - low) / (2 * NormalDist().inv_cdf(0.75)), MIN_SPREAD)
+        # A block inside its range never decides, even where, as in binarised views, most lie far inside.
+        zero = max(median + MARGIN * usual, 0.0)
+        return cls(*ranges(half | ~half), spread / usual, -spread / usual * zero)
 
     def measure(self, levels: Array) -> Array:
         return _excess(_stretched(levels), self.low, self.high) * self.gain + self.offset
