@@ -18,7 +18,6 @@ from oddspot_zoo.holdout import runs
 
 BLOCK = 4  # pixels of the view
 REACH = 2  # blocks round a place that count as near it
-MAX_SAMPLES = 100
 USUAL = 0.9  # the share of the good frames that the range holds at each place, so that no single one widens it
 # t = LINEAR u + CUBIC u^3 for u from -1 to 1: light changes move middle greys most, and foreign matter is extreme.
 LINEAR, CUBIC = 0.37, 0.22
@@ -41,10 +40,9 @@ class Levels:
     offset: float
 
     @classmethod
-    def fit(cls, levels: Array, parts: Array, spread: float) -> "Levels":
-        """From [n, 3, rows, columns] blocks. Distances come out on the scale of a head whose own have this spread."""
-        step = -(-len(levels) // MAX_SAMPLES)
-        levels, half = _stretched(levels[::step]), runs(np.unique(parts[::step], return_inverse=True)[1], 2) == 0
+    def fit(cls, levels: Array, parts: Array, spread: float, head_parts: int) -> "Levels":
+        """From [n, 3, rows, columns] blocks, for a head of so many parts whose own distances have this spread."""
+        levels, half = _stretched(levels), runs(np.unique(parts, return_inverse=True)[1], 2) == 0
         near = 1, 1, 2 * REACH + 1, 2 * REACH + 1
         lowest, highest = (each(levels, near) for each in (ndimage.minimum_filter, ndimage.maximum_filter))
 
@@ -56,9 +54,9 @@ class Levels:
         pairs = [(half, half)] if half.all() else [(half, ~half), (~half, half)]
         excess = np.concatenate([_excess(levels[held], *ranges(others)) for held, others in pairs])
         low, median, high = np.quantile(excess, [0.25, 0.5, 0.75]).tolist()
-        spread *= min(max(1, (FEW_PARTS / len(np.unique(parts))) ** 3), MAX_WIDENING)
+        spread *= min(max(1, (FEW_PARTS / head_parts) ** 3), MAX_WIDENING)
         usual = max((high - low) / (2 * NormalDist().inv_cdf(0.75)), MIN_SPREAD)
-        # A block inside its range never decides, even where, as in binarised views, most lie far inside.
+        # A block inside its range never decides, even where most lie far inside.
         zero = max(median + MARGIN * usual, 0.0)
         return cls(*ranges(half | ~half), spread / usual, -spread / usual * zero)
 

@@ -9,8 +9,6 @@ from oddspot_export.graph import Graph
 from oddspot_zoo.mobilenet import recentre
 from oddspot_zoo.recipes.fast.head import edge_weights, energy, energy_nodes, whitener
 
-MAX_SAMPLES = 100  # plenty for a mean and 32 channels
-
 
 @dataclass(frozen=True)
 class Outline:
@@ -22,7 +20,6 @@ class Outline:
     @classmethod
     def fit(cls, fine: Array, grid: tuple[int, int]) -> "Outline":
         """From [n, channels, cells] features."""
-        fine = fine[:: -(-len(fine) // MAX_SAMPLES)]
         whiten = whitener(fine - fine.mean(0)) / np.float32(np.sqrt(fine.shape[1]))
         return cls(whiten, whiten @ fine.mean(0), grid)
 

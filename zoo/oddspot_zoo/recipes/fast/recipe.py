@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from oddspot_zoo.recipes.on_mobilenet import OnMobileNet
 SIDE = 160
 CHANNELS = {5: 32, 9: 64, 10: 96}  # the blocks read: the first at stride 8, the others at 16
 FINE, STRIDE = 5, 16
+SMALL_FIT = 100  # samples: plenty for the levels and the outline, which have few parameters
 MANY_TILES = 400  # from here the fewest frames that train fill the memory, so samples are kept in half precision
 NEIGHBOUR = 0.6  # each cell is averaged with its neighbours at this weight, so that small shifts matter less
 _ROWS = sum(CHANNELS.values()), 4 * CHANNELS[FINE], 3 * (STRIDE // BLOCK) ** 2  # of a sample, for each of `Features`
@@ -51,7 +53,7 @@ class Fast(OnMobileNet):
 
     def embedder(self, plan: Plan) -> Callable[[Array], Array]:
         self.view, self.grid = plan.view, (plan.view[0] // STRIDE, plan.view[1] // STRIDE)
-        graph = Graph()
+        self.windows, graph = len(plan.windows), Graph()
         # One array a sample: the coarse features, then the finer ones folded to the same number of columns.
         folded = [graph.Reshape(x, [1, -1, math.prod(self.grid)]) for x in self.features(graph)]
         shape = [1, sum(_ROWS), math.prod(self.grid)]
@@ -64,8 +66,11 @@ class Fast(OnMobileNet):
     def fit(self, samples: Samples) -> "FittedFast":
         good = split(samples.good)
         head = Head.fit(good.coarse, samples.parts, split(samples.changes).coarse, self.grid)
-        levels = Levels.fit(self.blocks(good.levels), samples.parts, head.spread)
-        return FittedFast(self, head, levels, Outline.fit(good.fine, self.grid))
+        # A stride that shared a factor with the number of windows would never reach some of them.
+        step = next(n for n in count(-(-len(good.fine) // SMALL_FIT)) if math.gcd(n, self.windows) == 1)
+        parts = len(np.unique(samples.parts))
+        levels = Levels.fit(self.blocks(good.levels[::step]), samples.parts[::step], head.spread, parts)
+        return FittedFast(self, head, levels, Outline.fit(good.fine[::step], self.grid))
 
     def blocks(self, levels: Array) -> Array:
         return levels.reshape(len(levels), 3, self.view[0] // BLOCK, self.view[1] // BLOCK)
