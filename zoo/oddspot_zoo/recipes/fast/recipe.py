@@ -53,7 +53,7 @@ class Fast(OnMobileNet):
 
     def embedder(self, plan: Plan) -> Callable[[Array], Array]:
         self.view, self.grid = plan.view, (plan.view[0] // STRIDE, plan.view[1] // STRIDE)
-        self.windows, graph = len(plan.windows), Graph()
+        self.plan, graph = plan, Graph()
         # One array a sample: the coarse features, then the finer ones folded to the same number of columns.
         folded = [graph.Reshape(x, [1, -1, math.prod(self.grid)]) for x in self.features(graph)]
         shape = [1, sum(_ROWS), math.prod(self.grid)]
@@ -67,9 +67,11 @@ class Fast(OnMobileNet):
         good = split(samples.good)
         head = Head.fit(good.coarse, samples.parts, split(samples.changes).coarse, self.grid)
         # A stride that shared a factor with the number of windows would never reach some of them.
-        step = next(n for n in count(-(-len(good.fine) // SMALL_FIT)) if math.gcd(n, self.windows) == 1)
-        parts = len(np.unique(samples.parts))
-        levels = Levels.fit(self.blocks(good.levels[::step]), samples.parts[::step], head.spread, parts)
+        step = next(n for n in count(-(-len(good.fine) // SMALL_FIT)) if math.gcd(n, len(self.plan.windows)) == 1)
+        levels = None
+        if not self.plan.binarise:  # there, every faint mark is black or white
+            parts = len(np.unique(samples.parts))
+            levels = Levels.fit(self.blocks(good.levels[::step]), samples.parts[::step], head.spread, parts)
         return FittedFast(self, head, levels, Outline.fit(good.fine[::step], self.grid))
 
     def blocks(self, levels: Array) -> Array:
@@ -89,13 +91,15 @@ class Fast(OnMobileNet):
 class FittedFast:
     recipe: Fast
     head: Head
-    levels: Levels
+    levels: Levels | None
     outline: Outline
 
     def measure(self, samples: Array) -> tuple[Array, Array]:
         coarse, fine, levels = split(samples)
         distances, logs = self.head.measure(coarse)
-        return np.maximum(distances, self.levels.measure(self.recipe.blocks(levels))), self.outline.measure(fine, logs)
+        if self.levels:
+            distances = np.maximum(distances, self.levels.measure(self.recipe.blocks(levels)))
+        return distances, self.outline.measure(fine, logs)
 
     def network(self) -> Network:
         return Network(self._model(), lambda view: self.measure(self.recipe.embed(view)), "NumPy")
@@ -107,7 +111,8 @@ class FittedFast:
         graph = Graph()
         coarse, fine, levels = self.recipe.features(graph)
         distance, logs = self.head.apply(graph, coarse)
-        distance = graph.Max(distance, self.levels.apply(graph, levels))
+        if self.levels:
+            distance = graph.Max(distance, self.levels.apply(graph, levels))
         shape = [1, 1, *(2 * side for side in self.recipe.grid)]
         return graph.model(distance=(distance, [1]), map=(self.outline.apply(graph, fine, logs), shape))
 
