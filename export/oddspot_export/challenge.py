@@ -3,7 +3,6 @@
 import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +27,7 @@ ENOUGH_VIEWS = 24  # different grounds to draw on: one tiled frame gives them al
 HELD_SHARE = 12  # one frame in this many, since each is lost to training
 FEW_IMAGES = 20
 PROBES, TRIALS = 3, 10  # spots of one size in a round: to find the size, and to prove it
+RETRIES = 5
 STEP = 1.3  # from one size of spot to the next
 LARGEST = 1 / 3  # of a window's shorter side
 
@@ -131,12 +131,12 @@ class _Rig:
         opened.graph.output.append(describe(WINDOW_SCORES, [len(self.plan.windows)]))
         self.engine = start(opened, cores() // self.workers)
         self.rng = np.random.default_rng(0)
-        count = min(
-            MAX_FRAMES, MAX_FRAME_BYTES // math.prod(self.plan.frame.shape), ENOUGH_VIEWS // len(self.plan.windows)
-        )
+        room = MAX_FRAME_BYTES // (self.workers * math.prod(self.plan.frame.shape))
+        count = min(MAX_FRAMES, room, ENOUGH_VIEWS // len(self.plan.windows))
+        self.canvases: dict[tuple[int, int], Array] = {}  # each worker draws on its own copy of each frame
         self.frames: list[tuple[Array, Placer]] = []
         for path in good:
-            frame = np.array(cutter.frame(path))
+            frame = cutter.frame(path)
             if not self._rejected(frame).any():
                 self.frames.append((frame, Placer(self.plan, cutter(frame) if self.plan.pose else {})))
             if len(self.frames) >= max(1, count):
@@ -147,27 +147,34 @@ class _Rig:
         runs: list[_Run] = []
         for piece, (size, spots) in rounds.items():
             for frame in self.rng.integers(len(self.frames), size=spots).tolist():
-                spot = self.frames[frame][1].place(size, *piece, self.rng)
-                run = next((run for run in runs if run.frame == frame and not run.taken & spot.windows), None)
+                # Among many tiles, another place usually fits into a run that is planned already.
+                for _ in range(RETRIES if len(self.plan.windows) > ENOUGH_VIEWS else 1):
+                    spot = self.frames[frame][1].place(size, *piece, self.rng)
+                    run = next((run for run in runs if run.frame == frame and not run.taken & spot.windows), None)
+                    if run or not runs:
+                        break
                 if run is None:
                     runs.append(run := _Run(frame, [], set()))
                 run.spots.append((piece, spot))
                 run.taken.update(spot.windows)
         caught = dict.fromkeys(rounds, 0)
         shares = [runs[first :: self.workers] for first in range(self.workers)]
-        for pieces in parallel_map(self._score, shares, self.workers):
+        for pieces in parallel_map(
+            lambda worker: self._score(worker, shares[worker]), range(len(shares)), self.workers
+        ):
             for piece in pieces:
                 caught[piece] += 1
         return caught
 
-    def _score(self, runs: Sequence[_Run]) -> list[Piece]:
+    def _score(self, worker: int, runs: Sequence[_Run]) -> list[Piece]:
         caught = []
-        for number, shared in groupby(sorted(runs, key=lambda run: run.frame), lambda run: run.frame):
-            frame = self.frames[number][0] if self.workers == 1 else self.frames[number][0].copy()
-            for run in shared:
-                with drawn(frame, (spot for _, spot in run.spots), self.plan.levels):
-                    rejected = self._rejected(frame)
-                caught += [piece for piece, spot in run.spots if rejected[list(spot.windows)].any()]
+        for run in runs:
+            if (worker, run.frame) not in self.canvases:
+                self.canvases[worker, run.frame] = self.frames[run.frame][0].copy()
+            frame = self.canvases[worker, run.frame]
+            with drawn(frame, (spot for _, spot in run.spots), self.plan.levels):
+                rejected = self._rejected(frame)
+            caught += [piece for piece, spot in run.spots if rejected[list(spot.windows)].any()]
         return caught
 
     def _rejected(self, frame: Array) -> Array:

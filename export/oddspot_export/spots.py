@@ -14,6 +14,7 @@ from oddspot.metadata import Box
 from oddspot_export.preprocess.plan import Plan
 
 ATTEMPTS = 40  # at a place where the whole spot is inspected; a mask may leave none
+GROUND_SAMPLES = 128  # along a spot's side: enough for the mean colour under it
 
 
 @dataclass(frozen=True)
@@ -90,16 +91,18 @@ def drawn(frame: Array, spots: Iterable[Spot], levels: tuple[float, float]) -> I
         left, top = (round(centre - spot.diameter / 2) for centre in (spot.x, spot.y))
         patch = frame[max(0, top) : max(0, top + spot.diameter), max(0, left) : max(0, left + spot.diameter)]
         y, x = (np.arange(side) + 0.5 - spot.diameter / 2 for side in patch.shape[:2])
-        disc = np.hypot(y[:, None] - min(0, top), x - min(0, left)) <= spot.diameter / 2
-        under = patch[disc]
-        covered.append((patch, disc, under))
-        if under.size:
+        disc = (y[:, None] - min(0, top)) ** 2 <= (spot.diameter / 2) ** 2 - (x - min(0, left)) ** 2
+        covered.append((patch, patch.copy()))
+        if disc.any():
             # One flat colour: darker on a bright ground, brighter on a dark one.
-            colour, step = under.mean(0), spot.contrast * (levels[1] - levels[0])
+            sample = np.s_[:: 1 + len(disc) // GROUND_SAMPLES, :: 1 + disc.shape[1] // GROUND_SAMPLES]
+            ground = patch[sample][disc[sample]] if disc[sample].any() else patch[disc]
+            colour, step = ground.mean(0), spot.contrast * (levels[1] - levels[0])
             colour = colour + (-step if colour.mean() > sum(levels) / 2 else step)
-            patch[disc] = colour.clip(0, np.iinfo(frame.dtype).max).round()
+            for channel, level in enumerate(colour.clip(0, np.iinfo(frame.dtype).max).round()):
+                patch[..., channel][disc] = level
     try:
         yield
     finally:
-        for patch, disc, under in reversed(covered):
-            patch[disc] = under
+        for patch, before in reversed(covered):
+            patch[:] = before

@@ -68,10 +68,8 @@ class Fast(OnMobileNet):
         head = Head.fit(good.coarse, samples.parts, split(samples.changes).coarse, self.grid)
         # A stride that shared a factor with the number of windows would never reach some of them.
         step = next(n for n in count(-(-len(good.fine) // SMALL_FIT)) if math.gcd(n, len(self.plan.windows)) == 1)
-        levels = None
-        if not self.plan.binarise:  # there, every faint mark is black or white
-            parts = len(np.unique(samples.parts))
-            levels = Levels.fit(self.blocks(good.levels[::step]), samples.parts[::step], head.spread, parts)
+        parts = len(np.unique(samples.parts))
+        levels = Levels.fit(self.blocks(good.levels[::step]), samples.parts[::step], head.spread, parts)
         return FittedFast(self, head, levels, Outline.fit(good.fine[::step], self.grid))
 
     def blocks(self, levels: Array) -> Array:
@@ -91,14 +89,13 @@ class Fast(OnMobileNet):
 class FittedFast:
     recipe: Fast
     head: Head
-    levels: Levels | None
+    levels: Levels
     outline: Outline
 
     def measure(self, samples: Array) -> tuple[Array, Array]:
         coarse, fine, levels = split(samples)
         distances, logs = self.head.measure(coarse)
-        if self.levels:
-            distances = np.maximum(distances, self.levels.measure(self.recipe.blocks(levels)))
+        distances = np.maximum(distances, self.levels.measure(self.recipe.blocks(levels)))
         return distances, self.outline.measure(fine, logs)
 
     def network(self) -> Network:
@@ -111,8 +108,7 @@ class FittedFast:
         graph = Graph()
         coarse, fine, levels = self.recipe.features(graph)
         distance, logs = self.head.apply(graph, coarse)
-        if self.levels:
-            distance = graph.Max(distance, self.levels.apply(graph, levels))
+        distance = graph.Max(distance, self.levels.apply(graph, levels))
         shape = [1, 1, *(2 * side for side in self.recipe.grid)]
         return graph.model(distance=(distance, [1]), map=(self.outline.apply(graph, fine, logs), shape))
 
