@@ -22,11 +22,11 @@ lint: $(VENV)/.dev
 
 # Needs ODDSPOT_DATA. Name some studies with STUDIES="suite speed"; all of them take hours.
 bench: $(VENV)/.dev
-	$(BIN)/python -m oddspot_bench.studies $(STUDIES)
+	PYTHONPATH=benchmarks $(BIN)/python -m studies $(STUDIES)
 
 # Needs ODDSPOT_DATA.
 zoo: $(VENV)/.dev
-	$(BIN)/python -m oddspot_bench.studies.shelf
+	PYTHONPATH=benchmarks $(BIN)/python -m studies.shelf
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -14,7 +14,7 @@ import pytest
 import oddspot
 import oddspot_zoo
 from helpers import ENGINES, need
-from oddspot_zoo.drawn import draw_product
+from oddspot_zoo.demo.drawn import draw_product
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")

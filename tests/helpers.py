@@ -9,6 +9,7 @@ import openvino
 import pytest
 from click.testing import CliRunner
 from PIL import Image
+from scipy import stats
 
 import oddspot
 from oddspot_cli.main import main
@@ -60,6 +61,17 @@ def product(folder):
 def rejected(model, frames):
     detector = oddspot.load(model)
     return sum(detector.score(frame).is_anomalous for frame in frames)
+
+
+def allowed(good, rate=0.02):
+    """The most false rejects among so many good frames that a true `rate` gives nineteen times in twenty."""
+    return int(stats.binom.ppf(0.95, good, rate))
+
+
+def run(*command, status=0, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
 
 
 def noisy(frame, rng, levels=1.5):

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oddspot_export.calibration import Calibration, Scale
-from oddspot_export.graph import Graph, start
-from oddspot_export.int8 import recalibrate
-from oddspot_export.outliers import Outliers
+from oddspot_export.detector.calibration import Calibration, Scale
+from oddspot_export.detector.int8 import recalibrate
+from oddspot_export.detector.outliers import Outliers
+from oddspot_export.graph.builder import Graph, start
+from oddspot_export.graph.tracing import name_of, traced
 
 distances = st.lists(st.floats(-50, 50), min_size=2, max_size=200).map(np.array)
 rates = st.floats(1e-6, 0.5)
@@ -29,7 +30,8 @@ def test_no_more_held_out_frames_are_rejected_than_the_rate_allows(values, rate)
 def test_the_graphs_scale_equals_numpys_and_rises_strictly(centre, spread):
     scale, graph = Scale(centre, spread), Graph()
     x = (centre + spread * np.concatenate([-np.geomspace(20, 0.1, 20), np.geomspace(0.1, 1e4, 44)])).astype("f")
-    scores = start(graph.model(y=(scale.apply(graph, graph.input("x", [64])), [64]))).run({"x": x})["y"]
+    output = name_of(scale.formula(traced(graph, graph.input("x", [64]), [64])))
+    scores = start(graph.model(y=(output, [64]))).run({"x": x})["y"]
     assert (np.diff(scores) > 0).all() and scores[0] >= 0 and scores[-1] <= 0.99
     np.testing.assert_allclose(scores, scale(x), atol=1e-5)
     np.testing.assert_allclose(scale.invert(scale(x)), x, rtol=1e-5, atol=1e-5)

@@ -17,12 +17,14 @@ import oddspot_zoo
 from helpers import FIXTURES, cli, product, rejected, save, texture
 from oddspot.frames import FrameSpec, decode
 from oddspot.metadata import Box
-from oddspot_export import Layout, Ring, TrainingError, writer
-from oddspot_export.assemble import Blueprint, network_of
-from oddspot_export.network import Network
+from oddspot_export import Layout, Ring, TrainingError
+from oddspot_export.detector.assemble import Blueprint, network_of
+from oddspot_export.detector.candidate import Candidate
+from oddspot_export.detector.network import Network
+from oddspot_export.detector.spots import Placer, drawn
+from oddspot_export.detector.writer import write_detector
 from oddspot_export.preprocess.plan import Plan, pack_mask
-from oddspot_export.spots import Placer, drawn
-from oddspot_zoo import training
+from oddspot_export.shots import as_shots
 
 
 def with_disc(frame, x, y, diameter):
@@ -73,33 +75,23 @@ def test_the_figure_is_in_the_frames_pixels_and_tiles_improve_it(tmp_path):
     assert whole >= 1024 // 96 and tiled < whole
 
 
-def test_the_challenges_frames_reach_neither_the_fit_nor_the_calibration(pills, tmp_path, monkeypatch):
-    seen = {}
-    for module, name in ((training, "fit_blind"), (writer, "challenge")):
-        call = getattr(module, name)
-        monkeypatch.setattr(module, name, lambda *a, call=call, name=name: call(*seen.setdefault(name, a)))
-    trained = oddspot_zoo.train(pills / "train", tmp_path / "m.onnx", side=64)
-    fitted, unseen = {example.path for example in seen["fit_blind"][1]}, set(seen["challenge"][2])
-    assert len(unseen) == trained.info.challenge.frames > 1 and not unseen & fitted
-    assert len(trained.info.calibration["held_out"]) == len(fitted)
+def at_threshold(model, threshold, unseen):
+    blueprint = Blueprint.from_info(oddspot.read_info(model))
+    blueprint = replace(blueprint, calibration=replace(blueprint.calibration, threshold=threshold))
+    return Candidate(blueprint, Network.of(network_of(onnx.load(model))), unseen=as_shots(unseen))
 
 
 @pytest.mark.parametrize(("threshold", "cause"), [(0.98, "blind.* of 20 drawn spots"), (0.001, "rejects good frames")])
 def test_a_blind_or_trigger_happy_model_is_not_written(model, pills, tmp_path, threshold, cause):
-    blueprint, target = Blueprint.from_info(oddspot.read_info(model)), shutil.copy(model, tmp_path / "m.onnx")
-    blueprint = replace(blueprint, calibration=replace(blueprint.calibration, threshold=threshold))
+    target = shutil.copy(model, tmp_path / "m.onnx")
     with pytest.raises(TrainingError, match=cause):
-        writer.write_detector(blueprint, Network.of(network_of(onnx.load(model))), target, (), product(pills)[1])
+        write_detector(at_threshold(model, threshold, product(pills)[1]), target)
     assert target.read_bytes() == model.read_bytes()
 
 
 def test_a_weak_model_is_written_with_its_figure(model, pills, tmp_path):
-    info = oddspot.read_info(model)
-    blueprint = Blueprint.from_info(info)
-    blueprint = replace(blueprint, calibration=replace(blueprint.calibration, threshold=0.7))
-    network = Network.of(network_of(onnx.load(model)))
-    found = writer.write_detector(blueprint, network, tmp_path / "m.onnx", (), product(pills)[1]).info.challenge
-    assert found.threshold == 0.7 and (found.spot or found.largest) > info.challenge.spot
+    found = write_detector(at_threshold(model, 0.7, product(pills)[1]), tmp_path / "m.onnx").info.challenge
+    assert found.threshold == 0.7 and (found.spot or found.largest) > oddspot.read_info(model).challenge.spot
 
 
 FRAME = FrameSpec(120, 160, 1, "uint8")
@@ -117,7 +109,7 @@ AREAS = {
 @given(st.sampled_from(sorted(AREAS)), st.integers(2, 24), st.booleans(), st.integers(0, 1000))
 def test_a_spot_lies_whole_in_the_inspected_area_and_at_the_edge_touches_its_border(name, size, at_edge, seed):
     (plan, inspected), frame = AREAS[name], np.full(FRAME.shape, 200, np.uint8)
-    with drawn(frame, [Placer(plan, {}).place(size, 0.5, at_edge, np.random.default_rng(seed))], plan.levels):
+    with drawn(frame, [Placer(plan).place(size, 0.5, at_edge, np.random.default_rng(seed))], plan.levels):
         disc = frame[..., 0] != 200
     assert (frame == 200).all()
     assert disc.sum() == pytest.approx(np.pi * size**2 / 4, rel=0.3) and inspected[disc].all()

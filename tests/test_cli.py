@@ -16,7 +16,7 @@ from PIL import Image
 import oddspot
 from helpers import CLI, ENGINES, cli, python
 from oddspot_cli.main import main
-from oddspot_export.graph import Graph
+from oddspot_export.graph.builder import Graph
 
 
 def commands(group=main, path=()):

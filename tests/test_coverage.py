@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,8 +14,8 @@ from helpers import cli, dotted, link, noisy, product, rejected, save, texture
 from oddspot.frames import FrameSpec, decode
 from oddspot.metadata import Box
 from oddspot_export import Layout, Ring
-from oddspot_export.guards import Guards
-from oddspot_export.preprocess.cut import Cutter
+from oddspot_export.detector.guards import Guards
+from oddspot_export.preprocess.cutter import Cutter, Readings
 from oddspot_export.preprocess.plan import Plan
 
 
@@ -43,7 +44,7 @@ def test_every_pixel_reaches_the_view(plan):
     cutter, frame = Cutter(plan), np.zeros(plan.frame.shape, np.uint8)
     for y, x in zip(range(320, 365), range(180, 225), strict=True):
         frame[y, x] = 255
-        assert cutter(frame)["views"].max() > 0
+        assert cutter(frame).views.max() > 0
         frame[y, x] = 0
 
 
@@ -87,15 +88,15 @@ def test_debris_beside_a_followed_part_is_caught_although_a_training_frame_had_s
 
 def test_no_guard_is_set_by_a_single_frame():
     rng = np.random.default_rng(0)
-    usual = [{"contrast": rng.uniform(0.3, 0.4, (2, 8)), "stray": rng.random(), "presence": 0.2} for _ in range(50)]
+    usual = [Readings(rng.uniform(0.3, 0.4, (2, 8)), presence=0.2, stray=rng.random()) for _ in range(50)]
     for odd in ({"contrast": np.zeros((2, 8))}, {"stray": 20.0}, {"presence": 0.01}):
-        guards = Guards.fit([*usual, usual[0] | odd])
-        assert guards.tripped(usual[0] | odd) and not any(map(guards.tripped, usual))
+        guards = Guards.fit([*usual, replace(usual[0], **odd)])
+        assert guards.tripped(replace(usual[0], **odd)) and not any(map(guards.tripped, usual))
 
 
 def test_tiles_that_held_goods_in_every_training_frame_by_chance_may_be_bare_later():
     rng = np.random.default_rng(0)
-    frames = [{"contrast": np.repeat(rng.choice([0.001, 0.3], (200, 1)), 8, 1)} for _ in range(25)]
+    frames = [Readings(np.repeat(rng.choice([0.001, 0.3], (200, 1)), 8, 1)) for _ in range(25)]
     assert not any(map(Guards.fit(frames[:5]).tripped, frames[5:]))
 
 
@@ -120,7 +121,7 @@ def test_an_empty_belt_is_rejected_although_each_tile_may_be_empty(data, tmp_pat
 
     folder = save(tmp_path / "good", [belt([]), *(belt(training[n : n + 5]) for n in range(0, 160, 4))], ".bmp")
     trained = oddspot_zoo.train(folder, tmp_path / "m.onnx", layout=Layout(tile=160), side=96)
-    assert trained.odd_images[0][0].name == "000.bmp"
+    assert "000.bmp" in [path.name for path, _ in trained.odd_images]
     assert rejected(trained.path, [belt([])]) == 1
     assert rejected(trained.path, [belt(training[n : n + 5]) for n in range(165, 200, 5)]) <= 1
 

@@ -9,19 +9,20 @@ import oddspot
 import oddspot_bench
 import oddspot_export
 import oddspot_zoo
-from helpers import cli, save
+from helpers import allowed, cli, link, product, rejected, save
 from oddspot.frames import FrameSpec
-from oddspot_bench.studies.thz_data import unpack
 from oddspot_export import TrainingError
 from oddspot_export.preprocess.plan import Plan
-from oddspot_export.progress import silent
-from oddspot_zoo.drawn import draw_product
-from oddspot_zoo.recipes import Job, Samples
-from oddspot_zoo.recipes.efficientad import adm, attenuation, fitting
+from oddspot_zoo.backbones.embedder import Embedder
+from oddspot_zoo.backbones.features import Features
+from oddspot_zoo.demo.drawn import draw_product
+from oddspot_zoo.recipes.efficientad import adm, attenuation, fitting, resuming
 from oddspot_zoo.recipes.efficientad.model import Networks, normalise
 from oddspot_zoo.recipes.efficientad.pdn import pdn
-from oddspot_zoo.recipes.efficientad.recipe import EfficientAd
+from oddspot_zoo.recipes.efficientad.recipe import VIEWS, EfficientAd
 from oddspot_zoo.recipes.efficientad.teacher import load_teacher
+from oddspot_zoo.recipes.interface import Job, Samples
+from studies.thz_data import unpack
 
 PLAN = Plan(FrameSpec(64, 64, 3, "uint8"), (64, 64), (0, 255), ())
 
@@ -66,16 +67,36 @@ def test_zero_intensity_stays_finite():
     assert np.isfinite(recovered(np.zeros((2, 3, 8, 8)))[1]).all()
 
 
-def test_the_module_learns_the_slabs(tmp_path):
+def test_the_module_learns_the_slabs():
     truth = slabs()
     views = np.exp(-truth).repeat(3, 1)
-    job = Job(0, None, silent, tmp_path / "m.onnx")
     torch.manual_seed(0)
-    networks, module = Networks(EfficientAd(job).teacher, "cpu", (64, 64)), adm.Decomposition(64)
-    fitting.fit(networks, module, fitting.Lesson(views, truth, [], 300, "cpu"), job)
+    networks, module = Networks(EfficientAd().loaded.network, "cpu", (64, 64)), adm.Decomposition(64)
+    fitting.fit(networks, module, fitting.Lesson(views, truth, [], 300, "cpu"), Job())
     absorption, thickness, total = module(networks.student(normalise(torch.from_numpy(views)))[:, :64], (64, 64))
     assert absorption.shape[1] == thickness.shape[1] == 4
     assert np.abs(total.detach().numpy() - truth).mean() < 0.4 * truth.mean()
+
+
+def test_each_map_is_scaled_to_0_and_a_tenth_at_the_published_quantiles(monkeypatch):
+    monkeypatch.setattr(fitting, "shifted", lambda views, rng: views)
+    views = np.exp(-slabs()).repeat(3, 1) + np.random.default_rng(0).normal(0, 0.02, (12, 3, 64, 64)).astype("f")
+    torch.manual_seed(0)
+    networks = Networks(EfficientAd().loaded.network, "cpu", (64, 64))
+    fitting.fit(networks, None, fitting.Lesson(views, None, [], 30, "cpu"), Job())
+    with torch.no_grad():
+        errors = networks.errors(normalise(torch.from_numpy(views))).numpy()
+        distances, cells = (values.numpy() for values in networks(torch.from_numpy(views)))
+    low, high = np.quantile(errors, [0.9, 0.995], axis=(0, 2, 3), keepdims=True)
+    published = (0.1 * (errors - low) / (high - low)).mean(1, keepdims=True)
+    np.testing.assert_allclose(0.1 * np.sinh(cells), published, atol=1e-4)
+    np.testing.assert_array_equal(distances, cells.max((1, 2, 3)))
+
+
+def test_it_catches_real_defects_at_its_own_threshold(data, tmp_path):
+    training, good, bad = product(data / "suite/pill")
+    trained = oddspot_zoo.train(link(tmp_path / "good", training), tmp_path / "m.onnx", "efficientad", side=96)
+    assert rejected(trained.path, bad) >= 0.9 * len(bad) and rejected(trained.path, good) <= allowed(len(good))
 
 
 def test_hard_mining_keeps_only_the_largest_errors():
@@ -92,7 +113,7 @@ def test_published_teachers_load_in_either_layout(tmp_path, size, parameters, la
     if layout == "anomalib":
         state = {f"conv{n // 2 + 1}.{key.split('.')[1]}": value for n, (key, value) in enumerate(state.items())}
     torch.save(state, tmp_path / "t.pth")
-    teacher, found = load_teacher(tmp_path / "t.pth")
+    teacher, found, *_ = load_teacher(tmp_path / "t.pth")
     assert (found, sum(tensor.numel() for tensor in teacher.parameters())) == (size, parameters)
     assert all(map(torch.equal, teacher.parameters(), state.values()))
 
@@ -104,7 +125,7 @@ def test_a_teacher_file_with_more_than_weights_is_refused(tmp_path):
 
 
 def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "SAVE_EVERY_S", 0)
+    monkeypatch.setattr(resuming, "SAVE_EVERY_S", 0)
     views = np.exp(-slabs()).repeat(3, 1)
 
     def run(name, stop=None, seed=0):
@@ -115,17 +136,17 @@ def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, monkeypatch):
             if done == stop:
                 raise KeyboardInterrupt
 
-        recipe = EfficientAd(Job(seed, None, progress, tmp_path / name), steps=12)
-        recipe.embedder(PLAN)
-        return steps, recipe.fit(Samples(views, None, None)).measure(views)[0].tolist()
+        features = Features({VIEWS: views})
+        samples = Samples(features, None, None, Embedder(None, [VIEWS], PLAN))
+        fitted = EfficientAd(steps=12).fit(samples, Job(seed, None, progress, tmp_path / name))
+        return min(steps), fitted.measure(features)[0].tolist()
 
     _, unbroken = run("a.onnx")
     with pytest.raises(KeyboardInterrupt):
         run("b.onnx", stop=7)
-    steps, resumed = run("b.onnx")
-    assert (steps[0], resumed) == (7, unbroken)
-    steps, other = run("b.onnx", seed=1)
-    assert steps[0] == 0 and other != unbroken
+    assert run("b.onnx") == (7, unbroken)
+    first_step, other = run("b.onnx", seed=1)
+    assert first_step == 0 and other != unbroken
 
 
 def test_both_recipes_from_images_to_a_file(tmp_path):
@@ -162,7 +183,7 @@ def test_distilling_gives_a_teacher_that_has_learnt(data, tmp_path):
     )
     explained = oddspot_zoo.distil(photos, tmp_path / "t.safetensors", steps=60, terms="for this test")
     assert explained > 0.05
-    assert "for this test" in EfficientAd(Job(0, None, silent, None), teacher=tmp_path / "t.safetensors").licence
+    assert "for this test" in EfficientAd(teacher=tmp_path / "t.safetensors").credit.licence
 
 
 def test_the_thz_protocols_have_the_papers_splits(data, tmp_path):

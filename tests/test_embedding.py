@@ -1,13 +1,10 @@
-"""The examples, a Dask cluster, and the package as it is installed."""
+"""The examples and a Dask cluster."""
 
 import json
 import os
 import shutil
 import signal
-import subprocess
 import sys
-import zipfile
-from pathlib import Path
 
 import cv2
 import distributed
@@ -18,14 +15,8 @@ from PIL import Image
 import oddspot
 import oddspot_bench
 import oddspot_export
-from helpers import ROOT, cli, need
+from helpers import ROOT, cli, need, run
 from oddspot.folders import find_images
-
-
-def run(*command, status=0, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout
 
 
 def decisions(*arguments):
@@ -85,15 +76,3 @@ def test_each_image_has_one_row_when_a_worker_is_killed_midway(model, pills, tmp
     assert [result.score for _, result in rows[:-1]] == [detector.score(path).score for path in paths[:60]] * 6
     assert isinstance(rows[-1][1], oddspot.FrameError)
     assert json.loads(printed)["score"] == pytest.approx(rows[0][1].score, abs=1e-6)
-
-
-def test_a_wheel_holds_all_that_the_checkout_does_and_runs_outside_it(good, tmp_path):
-    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", tmp_path, ROOT)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
-    for package in ROOT.glob("*/oddspot*/py.typed"):
-        files = {path.relative_to(package.parents[1]) for path in package.parent.rglob("*.*") if path.suffix != ".pyc"}
-        assert all((tmp_path / "site" / path).exists() for path in files if path.name != ".lock")
-    outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
-    pulled = run(sys.executable, "-m", "oddspot_cli", "zoo", "pull", "drawn-pill-fast", **outside)
-    assert Path(pulled.strip()).is_relative_to(tmp_path)

@@ -16,7 +16,7 @@ from scipy.ndimage import label
 
 import oddspot
 import oddspot_bench
-from helpers import ENGINES, cli, need
+from helpers import ENGINES, cli, need, python
 from oddspot_bench import metrics
 from oddspot_bench.testset import read_test_set
 
@@ -29,6 +29,7 @@ def test_auroc_and_best_f1_by_their_definitions(good, bad):
     assert area == pytest.approx(np.mean((bad[:, None] > good) + (bad[:, None] == good) / 2))
     f1 = [2 * (bad > cut).sum() / ((bad > cut).sum() + (good > cut).sum() + len(bad)) for cut in range(-1, 9)]
     assert (metrics.best_f1(good, bad), metrics.f1_at(good, bad, 3)) == pytest.approx((max(f1), f1[4]))
+    assert np.trapezoid(*metrics.roc(good, bad)[::-1]) == pytest.approx(area)
     low, high = metrics.auroc_interval(area, len(good), len(bad))
     assert 0 <= low <= area <= high <= 1 and low < high
 
@@ -73,10 +74,14 @@ def test_leaks_and_unreadable_images_are_reported(model, pills, tmp_path):
     (folder / "good/torn.png").write_bytes(b"torn")
     result = cli("evaluate", model, folder, "--train", pills / "train", status=1)
     assert " of 13 good parts" in result.stdout and "Best possible F1" in result.stdout
-    assert [("renamed.bmp" in line, "torn.png" in line) for line in result.stderr.splitlines()] == [
-        (True, False),
-        (False, True),
-    ]
+    (leak,), (error,) = ([line for line in result.stderr.splitlines() if name in line] for name in ("renamed", "torn"))
+    assert "Also a training image" in leak and "Not inspected" in error
+
+
+def test_evaluating_without_masks_imports_nothing_slow(model, pills):
+    code = "import sys, oddspot_bench; oddspot_bench.evaluate(*sys.argv[1:], pixels=False); print(*sys.modules)"
+    imported = set(python(code, model, pills).stdout.split())
+    assert "numpy" in imported and not imported & {"scipy", "onnx", "matplotlib", "requests", "jinja2"}
 
 
 def test_the_report_in_chromium(model, pills, tmp_path):
@@ -109,8 +114,13 @@ def test_the_report_in_chromium(model, pills, tmp_path):
 
 def test_the_report_stays_small_for_5000_images(model, pills, tmp_path):
     result = oddspot_bench.evaluate(model, pills, pixels=False)
-    page = oddspot_bench.write_report(replace(result, images=result.images * 210), tmp_path / "r.html")
-    assert page.stat().st_size < 10e6
+    rng = np.random.default_rng(0)
+    many = [replace(image, score=image.score * rng.uniform(0.5, 1)) for image in result.images * 210]
+    few, all_ = (
+        oddspot_bench.write_report(replace(result, images=images), tmp_path / "r.html").stat().st_size
+        for images in (result.images, many)
+    )
+    assert few < 24 * 15e3 and all_ - few < 25 * len(many)  # 24 thumbnails, and then only a number for each image
 
 
 def test_compare_gives_one_table_and_one_plot(model, pills, tmp_path):

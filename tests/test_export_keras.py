@@ -15,9 +15,8 @@ import oddspot_zoo
 from helpers import ENGINES, bare, cli, dotted, save, texture
 from oddspot.frames import decode
 from oddspot_export import ExportError, export
-from oddspot_export.progress import silent
-from oddspot_zoo.backbones import MOBILENET_V2
-from oddspot_zoo.recipes import Job
+from oddspot_export.detector.calibration import Scale
+from oddspot_zoo.backbones.backbone import MOBILENET_V2
 from oddspot_zoo.recipes.mobilenet_ae import fitting
 from oddspot_zoo.recipes.mobilenet_ae.model import mobilenet
 from oddspot_zoo.recipes.mobilenet_ae.recipe import MobileNetAe
@@ -90,7 +89,7 @@ def test_code_in_a_keras_file_is_not_run(tmp_path):
 def test_the_keras_trunk_gives_timms_outputs(data):
     reference = np.load(data / "reference/mobilenetv2_features.npz")
     view = keras.Input((3, 128, 128))
-    model = keras.Model(view, mobilenet(view, MOBILENET_V2.weights()))
+    model = keras.Model(view, mobilenet(view, MOBILENET_V2.load()))
     assert model.layers[-1].name == "block_15_add"
     features = np.asarray(model(reference["image"].transpose(2, 0, 1)[None] / np.float32(255)))
     np.testing.assert_allclose(features[0].transpose(2, 0, 1), reference["block_15"].squeeze(), atol=1e-3)
@@ -111,8 +110,14 @@ def test_our_loop_is_keras_own_adamax(monkeypatch):
     assert np.abs(plain.layers[-1].kernel).max() > 1e-3
 
 
+def test_a_fit_depends_on_no_earlier_one():
+    first, other = np.random.default_rng(0).random((2, 10, 20), np.float32)
+    before, _, after = (fitting.fit_autoencoder(samples, 0) for samples in (first, other, first))
+    np.testing.assert_array_equal(before(first), after(first))
+
+
 def test_the_input_shape_comes_from_a_small_set():
-    recipe = MobileNetAe(Job(0, None, silent, None))
+    recipe = MobileNetAe()
     assert len({recipe.view_size(100, width) for width in range(10, 1000)}) <= 11
     assert recipe.view_size(210, 100)[::-1] == recipe.view_size(100, 210) != recipe.view_size(100, 100)
 
@@ -133,8 +138,14 @@ def test_mobilenet_ae_from_images_to_checkpoint_to_int8(pills, good, tmp_path):
 def test_finely_textured_frames_score_as_in_keras(tmp_path):
     rng = np.random.default_rng(0)
     folder = save(tmp_path / "good", (texture(rng, 640, 640) for _ in range(10)))
-    trained = oddspot_zoo.train(folder, tmp_path / "m.onnx", "mobilenet-ae", side=64, false_reject_rate=1e-3)
-    assert max(each.value for each in trained.parity) < 1e-3
-    frames = texture(rng, 640, 640), dotted(texture(rng, 640, 640), 200, 300, 60)
+    options = {"side": 64, "false_reject_rate": 1e-3, "checkpoint": tmp_path / "run"}
+    trained = oddspot_zoo.train(folder, tmp_path / "m.onnx", "mobilenet-ae", **options)
+    frames = np.stack([texture(rng, 640, 640), dotted(texture(rng, 640, 640), 200, 300, 60)])
+    # The gate takes its views from the graph's own preprocessing. These are shrunk without it.
+    views = frames.reshape(2, 64, 10, 64, 10, 3).mean((2, 4)).transpose(0, 3, 1, 2) / 255
+    distances, _ = keras.saving.load_model(tmp_path / "run/network.keras")(views)
+    expected = Scale(*trained.info.calibration["score"])(distances)
     for engine in ENGINES:
-        assert [oddspot.load(trained.path, engine).score(frame).is_anomalous for frame in frames] == [False, True]
+        results = [oddspot.load(trained.path, engine).score(frame) for frame in frames]
+        assert [result.score for result in results] == pytest.approx(expected, abs=1e-3)
+        assert [result.is_anomalous for result in results] == [False, True]

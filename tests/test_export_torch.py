@@ -17,9 +17,11 @@ import oddspot
 import oddspot_bench
 from helpers import ENGINES, ROOT, bare, cli, covers, dotted, rejected, save, texture
 from oddspot_export import ExportError, export, set_threshold
-from oddspot_export.assemble import Blueprint, network_of
-from oddspot_export.network import Network
-from oddspot_export.writer import write_detector
+from oddspot_export.detector.assemble import Blueprint, network_of
+from oddspot_export.detector.candidate import Candidate
+from oddspot_export.detector.network import Network
+from oddspot_export.detector.writer import write_detector
+from oddspot_export.shots import as_shots
 
 
 def convnet():
@@ -142,10 +144,9 @@ def test_the_gate_stops_a_detector_that_differs_from_its_source(model, good, tmp
         distance, cells = network.run(view)
         return (distance + 0.2, cells) if quantity == "scores" else (distance, cells[..., ::-1])
 
+    candidate = Candidate(Blueprint.from_info(oddspot.read_info(model)), replace(network, run=run), as_shots([good]))
     with pytest.raises(ExportError, match=quantity):
-        write_detector(
-            Blueprint.from_info(oddspot.read_info(model)), replace(network, run=run), tmp_path / "m.onnx", [good]
-        )
+        write_detector(candidate, tmp_path / "m.onnx")
     assert not (tmp_path / "m.onnx").exists()
 
 
@@ -229,7 +230,7 @@ def test_a_classifier_gets_plain_int8(pills, tmp_path):
         convnet(), tmp_path / "m.onnx", input_shape=(1, 3, 32, 32), images=pills / "train", precision="int8"
     )
     assert "QuantizeLinear" in {node.op_type for node in onnx.load(written.path).graph.node}
-    assert written.info is None and "INT8 on this CPU" in written.notes[0]
+    assert written.info is None and "INT8 on this CPU" in " ".join(written.notes)
 
 
 def test_openvino_ir_keeps_the_metadata_and_the_scores(model, bad, tmp_path):
@@ -266,7 +267,7 @@ def test_int8_that_keeps_the_scores_but_ruins_the_maps_is_not_written(model, pil
         last.attribute.append(onnx.helper.make_attribute("perm", [0, 1, 3, 2]))
         return ruined
 
-    monkeypatch.setattr("oddspot_export.int8.quantise", mirror_the_map)
+    monkeypatch.setattr("oddspot_export.detector.int8.quantise", mirror_the_map)
     with pytest.raises(ExportError, match="nothing was written: heatmaps"):
         export(model, tmp_path / "m.onnx", precision="int8", images=pills / "test/good")
     assert not (tmp_path / "m.onnx").exists()

@@ -11,7 +11,7 @@ from PIL import Image, ImageFile, ImageOps
 import oddspot
 import oddspot_zoo
 from oddspot.frames import decode
-from oddspot_zoo.drawn import bar
+from oddspot_zoo.demo.drawn import bar
 
 DEEP = np.random.default_rng(0).integers(0, 4096, (24, 32, 3), np.uint16)
 GREY = DEEP[..., :1]

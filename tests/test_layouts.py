@@ -15,11 +15,13 @@ from oddspot.frames import FrameSpec, decode
 from oddspot.metadata import Box, Region
 from oddspot.modelfile import ModelFile
 from oddspot_export import Layout, LayoutError, Ring
-from oddspot_export.preprocess import cut
-from oddspot_export.preprocess.cut import Cutter
+from oddspot_export.preprocess import cutter
+from oddspot_export.preprocess.cutter import Cutter
 from oddspot_export.preprocess.plan import Plan, fit_area
-from oddspot_export.preprocess.survey import _windows, survey
-from oddspot_zoo.drawn import bar, pill
+from oddspot_export.preprocess.survey import survey
+from oddspot_export.preprocess.windows import windows_for
+from oddspot_export.shots import as_shots
+from oddspot_zoo.demo.drawn import bar, pill
 
 
 def trained_on(tmp_path, frames, layout, **options):
@@ -125,17 +127,19 @@ def test_a_turning_part_is_followed_and_the_rest_of_the_frame_is_still_watched(t
     assert oddspot.load(path).score(np.full_like(frame, 30)).is_anomalous
 
 
-def test_both_engines_put_a_followed_part_in_the_same_place(tmp_path, monkeypatch):
+def test_both_engines_put_a_followed_part_in_the_same_place(monkeypatch):
     """A thousandth of a pixel moves a sharp model's score past the parity gate."""
     rng = np.random.default_rng(0)
     frames = [capsule(rng)[0] for _ in range(20)]
-    plan = survey(sorted(save(tmp_path, frames).iterdir()), Layout(), lambda height, width: (64, 160))
+    plan = survey(as_shots(frames), Layout(), lambda height, width: (64, 160))
     ours = Cutter(plan)
-    monkeypatch.setattr(cut, "start", lambda model: open_engine("openvino", ModelFile("", model.SerializeToString())))
+    monkeypatch.setattr(
+        cutter, "start", lambda model: open_engine("openvino", ModelFile("", model.SerializeToString()))
+    )
     theirs = Cutter(plan)
     for frame in frames:
-        np.testing.assert_allclose(ours(frame)["centre"], theirs(frame)["centre"], atol=5e-5, rtol=0)
-        np.testing.assert_allclose(ours(frame)["axes"], theirs(frame)["axes"], atol=1e-6, rtol=0)
+        np.testing.assert_allclose(ours(frame).placement.centre, theirs(frame).placement.centre, atol=5e-5, rtol=0)
+        np.testing.assert_allclose(ours(frame).placement.axes, theirs(frame).placement.axes, atol=1e-6, rtol=0)
 
 
 def test_12_bit_data_is_used_in_full_on_one_scale(tmp_path):
@@ -158,9 +162,11 @@ def test_the_x_ray_chain_in_segments(tmp_path):
 
 def test_real_16_bit_radiographs_keep_their_depth(data):
     paths = sorted((data / "xray16").glob("*.tif"))
-    plan = survey(paths, Layout(gamma=0.8, denoise=0.5), lambda height, width: fit_area(height, width, 160, 16))
+    plan = survey(
+        as_shots(paths), Layout(gamma=0.8, denoise=0.5), lambda height, width: fit_area(height, width, 160, 16)
+    )
     assert decode(paths[0]).dtype == plan.frame.dtype == "uint16"
-    view = Cutter(plan).read(paths[0])["views"]
+    view = Cutter(plan)(decode(paths[0])).views
     assert len(np.unique(view)) > 5000 and np.ptp(view) > 0.3
 
 
@@ -168,7 +174,7 @@ def test_each_tone_step_does_what_it_says():
     ramp = np.tile(np.arange(0, 256, 4, np.uint8), (64, 1))[..., None]
 
     def view(frame, levels=(0, 255), **steps):
-        return Cutter(Plan(FrameSpec.of(frame), (64, 64), levels, (Box(0, 0, 64, 64),), **steps))(frame)["views"][0, 0]
+        return Cutter(Plan(FrameSpec.of(frame), (64, 64), levels, (Box(0, 0, 64, 64),), **steps))(frame).views[0, 0]
 
     np.testing.assert_allclose(view(ramp, (50, 150), clip=True), np.clip((ramp[..., 0] - 50.0) / 100, 0, 1), atol=1e-5)
     np.testing.assert_allclose(view(ramp, gamma=2), (ramp[..., 0] / 255) ** 2, atol=1e-3)
@@ -182,17 +188,17 @@ def test_each_tone_step_does_what_it_says():
 def test_resampling_keeps_each_parts_mean_and_a_flat_frame_flat(height, width, down, across, channels):
     frame = np.random.default_rng(0).integers(0, 256, (height, width, channels), np.uint8)
     size = 16 * down, 16 * across
-    cutter = Cutter(Plan(FrameSpec.of(frame), size, (0, 255), (Box(0, 0, width, height),)))
-    np.testing.assert_allclose(cutter(np.full_like(frame, 51))["views"], 0.2, atol=1e-5)
+    cut = Cutter(Plan(FrameSpec.of(frame), size, (0, 255), (Box(0, 0, width, height),)))
+    np.testing.assert_allclose(cut(np.full_like(frame, 51)).views, 0.2, atol=1e-5)
     if size[0] <= height and size[1] <= width:
         exact = frame.repeat(size[0], 0).reshape(size[0], height, width, -1).mean(1)
         exact = exact.repeat(size[1], 1).reshape(size[0], size[1], width, -1).mean(2)
-        np.testing.assert_allclose(cutter(frame)["views"][0, :channels], exact.transpose(2, 0, 1) / 255, atol=1e-5)
+        np.testing.assert_allclose(cut(frame).views[0, :channels], exact.transpose(2, 0, 1) / 255, atol=1e-5)
 
 
 @given(st.integers(64, 400), st.integers(64, 400), st.integers(32, 500), st.floats(0, 0.5), st.integers(1, 4))
 def test_windows_cover_the_frame_and_stay_inside(height, width, tile, overlap, rows):
-    windows, segments = _windows(Layout(tile=tile, overlap=overlap, grid=(rows, 2)), height, width)
+    windows, segments = windows_for(Layout(tile=tile, overlap=overlap, grid=(rows, 2)), height, width)
     seen = np.zeros((height, width), bool)
     for x, y, across, down in windows:
         assert min(x, y) >= 0 and x + across <= width and y + down <= height

@@ -8,9 +8,9 @@ import oddspot
 import oddspot_zoo
 from helpers import cli, link, noisy, product, rejected, save
 from oddspot.frames import decode
-from oddspot_bench.studies.thz_data import unpack
 from oddspot_export import Layout, LayoutError, TrainingError
-from oddspot_zoo.drawn import pill
+from oddspot_zoo.demo.drawn import pill
+from studies.thz_data import unpack
 
 
 def train(folder, **options):

@@ -16,7 +16,8 @@ import oddspot_export
 from helpers import ENGINES, FIXTURES, cli, python
 from oddspot.metadata import FORMAT_KEY, INFO_KEY, ModelInfo
 from oddspot.modelfile import MAX_MODEL_BYTES, ModelFile
-from oddspot_export.containers import save, seal
+from oddspot.schema import MESSAGES
+from oddspot_export.detector.containers import save, seal
 
 RELEASED = sorted(FIXTURES.glob("format-*.onnx"))
 
@@ -88,6 +89,22 @@ def test_external_data_is_refused_before_an_engine_sees_it(tmp_path, monkeypatch
         with pytest.raises(oddspot.ModelError, match="external data"):
             call(tmp_path / "m.onnx")
     assert "external data" in cli("profile", tmp_path / "m.onnx", status=1).stderr
+
+
+def test_the_runtimes_schema_is_onnxs_and_reaches_every_place_where_a_tensor_can_lie():
+    def holds_tensor(message, seen=()):
+        inner = [field.message_type for field in message.fields if field.message_type]
+        further = (holds_tensor(each, (*seen, message.name)) for each in inner if each.name not in seen)
+        return message.name == "TensorProto" or any(further)
+
+    for name, ours in MESSAGES.items():
+        theirs = getattr(onnx, name).DESCRIPTOR.fields_by_number
+        needed = {number for number, field in theirs.items() if field.message_type and holds_tensor(field.message_type)}
+        assert needed <= ours.keys()
+        for number, (field_name, kind) in ours.items():
+            field, repeated = theirs[number], isinstance(kind, list)
+            assert (field.name, field.is_repeated) == (field_name, repeated)
+            assert not field.message_type or field.message_type.name == (kind[0] if repeated else kind)
 
 
 values = st.recursive(

@@ -7,11 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from PIL import Image
+from scipy import ndimage
 
 import oddspot
 import oddspot_zoo
 from helpers import ENGINES, bare, covers, dotted, python, save, texture
+from oddspot.blobs import blobs
 from oddspot.engines import OpenVino
 from oddspot.folders import find_images
 from oddspot.frames import decode
@@ -41,6 +46,13 @@ def test_heatmap_and_boxes_are_in_the_frames_pixels(detector, good, x, y):
     assert np.hypot(across / 3 - x, down / 3 - y) < 12
     assert covers(result.defects[0], 3 * x, 3 * y)
     assert result.defects[0].width < 3 * 90
+
+
+@given(st.tuples(st.integers(1, 14), st.integers(1, 14)).flatmap(lambda shape: arrays(bool, shape, fill=st.nothing())))
+def test_blobs_are_scipys(mask):
+    labels, count = ndimage.label(mask)
+    expected = [np.flatnonzero(labels == number).tolist() for number in range(1, count + 1)]
+    assert [blob.tolist() for blob in blobs(mask)] == expected
 
 
 def test_the_verdict_alone_does_not_pay_for_the_rest(detector, good, bad):

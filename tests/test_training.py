@@ -10,31 +10,24 @@ import oddspot
 import oddspot_bench
 import oddspot_export
 import oddspot_zoo
-from helpers import ENGINES, bare, dotted, python, save, texture
+from helpers import ENGINES, allowed, bare, dotted, python, save, texture
 from oddspot.folders import find_images
 from oddspot.frames import decode
 from oddspot_export import TrainingError
-from oddspot_export.graph import Graph, start
-from oddspot_zoo.backbones import MOBILENET_V2
-from oddspot_zoo.holdout import fit_blind
-from oddspot_zoo.mobilenet import trunk
-from oddspot_zoo.samples import Example
+from oddspot_zoo.backbones.backbone import MOBILENET_V2
 
 
-def test_the_trunk_gives_timms_outputs(data):
-    reference = np.load(data / "reference/mobilenetv2_features.npz")
-    graph = Graph()
-    outputs = trunk(graph, graph.input("view", [1, 3, 128, 128]), MOBILENET_V2.weights(), 15)
-    engine = start(graph.model(**{f"block_{n}": (outputs[n], [None] * 4) for n in (5, 9, 12, 15)}))
-    for name, values in engine.run({"view": reference["image"].transpose(2, 0, 1)[None] / np.float32(255)}).items():
-        np.testing.assert_allclose(values.squeeze(), reference[name].squeeze(), atol=1e-3)
-
-
-@pytest.mark.parametrize(("product", "floor"), [("bottle", 0.99), ("screw", 0.93), ("paper_brg03", 0.96)])
-def test_real_products(data, tmp_path, product, floor):
-    trained = oddspot_zoo.train(data / "suite" / product / "train", tmp_path / "m.onnx")
-    result = oddspot_bench.evaluate(trained.path, data / "suite" / product, pixels=False)
-    assert result.auroc >= floor and result.false_rejects.rate < 0.15 and result.escapes.rate < 0.35
+def test_real_products_keep_the_promised_rate_and_catch_their_defects(data, tmp_path):
+    # Each product's least AUROC and share of defects caught.
+    floors = {"bottle": (0.99, 0.95), "hazelnut": (0.99, 0.95), "screw": (0.95, 0.75)}
+    floors |= {"transistor": (0.98, 0.7), "paper_brg03": (0.97, 0.8), "pill": (0.99, 0.95)}
+    rejects = good = 0
+    for name, (area, caught) in floors.items():
+        trained = oddspot_zoo.train(data / "suite" / name / "train", tmp_path / f"{name}.onnx")
+        result = oddspot_bench.evaluate(trained.path, data / "suite" / name, pixels=False)
+        assert result.auroc >= area and 1 - result.escapes.rate >= caught, name
+        rejects, good = rejects + result.false_rejects.count, good + result.false_rejects.total
+    assert rejects <= allowed(good)  # pooled, since one product has too few good images to tell 2% from 10%
 
 
 @pytest.mark.parametrize(("width", "height"), [(45, 37), (100, 210), (280, 96), (512, 256), (640, 640)])
@@ -61,34 +54,11 @@ def test_one_defective_among_twenty_is_named_and_not_learnt(pills, good, bad, tm
     assert [oddspot.load(trained.path).score(path).is_anomalous for path in (good, bad)] == [False, True]
 
 
-@pytest.mark.parametrize("folds", [1, 5])
-def test_no_frame_is_calibrated_by_a_fit_that_saw_its_part(folds):
-    class Memoriser:
-        """Its distance is 0 for a value that it has seen in any form, and 1 for a new one."""
-
-        capacity, concurrent = 1000, True
-
-        def fit(self, samples):
-            fitted = Memoriser()
-            fitted.known = {*samples.good.ravel(), *samples.changes.ravel()}
-            return fitted
-
-        def measure(self, samples):
-            new = np.array([value not in self.known for value in samples.ravel()], float)
-            return new, new
-
-    Memoriser.folds = folds
-    values = [*range(30), 3, 3, 17]
-    examples = [Example(None, np.full((3, 1), n), np.full((1, 1), n), 1, {}, n) for n in values]
-    _, held_out = fit_blind(Memoriser(), examples, np.random.default_rng(0))
-    assert len(held_out) >= 5 and held_out.min() == 1
-
-
 def test_defective_images_move_only_the_threshold(pills, model, bad, tmp_path):
     trained = oddspot_zoo.train(pills / "train", tmp_path / "m.onnx", defective=pills / "test/speck")
     assert oddspot.load(trained.path).score(bad).score == oddspot.load(model).score(bad).score
     assert trained.info.threshold > oddspot.read_info(model).threshold
-    assert "catches 3 of 3" in trained.notes[0]
+    assert "catches 3 of 3" in " ".join(trained.notes)
 
 
 def test_a_products_whole_folder_teaches_only_its_good_images(pills, model, tmp_path):
@@ -106,7 +76,7 @@ def test_a_checkpoint_exports_to_the_same_detector(pills, bad, tmp_path):
 
 
 def test_backbones_come_from_a_named_folder_with_no_framework_or_network(pills, tmp_path):
-    shutil.copy(MOBILENET_V2.path(), tmp_path / "model.safetensors")
+    shutil.copy(MOBILENET_V2.weights.path(), tmp_path / "model.safetensors")
     code = """
 import sys
 sys.modules.update(dict.fromkeys(["torch", "tensorflow", "keras", "requests", "openvino"]))

@@ -16,10 +16,10 @@ import oddspot_export
 import oddspot_zoo
 from helpers import ENGINES, FIXTURES, cli
 from oddspot_bench import evaluate
-from oddspot_bench.studies.shelf import DETECTORS, images_for
 from oddspot_zoo import DownloadError, ZooError, downloads, list_entries, publish, pull
-from oddspot_zoo.catalogue import SHELF
-from oddspot_zoo.recipe_table import RECIPES
+from oddspot_zoo.catalogue.index import SHELF
+from oddspot_zoo.recipes.table import RECIPES
+from studies.shelf import DETECTORS, images_for
 
 SMALL = FIXTURES / "format-1.onnx"
 
@@ -127,7 +127,7 @@ def test_pulls_at_once_and_a_damaged_cache(server):
         (path,) = set(
             pool.map(lambda _: pull("cap", None, server.url, lambda *report: reports.append(report)), range(4))
         )
-    assert reports[-1][1] == reports[-1][2] == SMALL.stat().st_size
+    assert max(report[1:] for report in reports) == (SMALL.stat().st_size,) * 2
     path.write_bytes(b"rot")
     assert pull("cap", source=server.url).read_bytes() == SMALL.read_bytes()
 
@@ -149,10 +149,9 @@ def test_a_hugging_face_repository_and_its_token(server, monkeypatch):
     pull("cap", source=server.url)
     monkeypatch.setenv("HF_ENDPOINT", server.url)
     pull("cap", source="hf://plant/zoo")
-    assert server.seen[1::2] == [
-        ("/cap/cap-1.onnx", None),
-        ("/plant/zoo/resolve/main/cap/cap-1.onnx", "Bearer made-up"),
-    ]
+    tokens = {path: token for path, token in server.seen if path.endswith(".onnx")}
+    assert tokens == {"/cap/cap-1.onnx": None, "/plant/zoo/resolve/main/cap/cap-1.onnx": "Bearer made-up"}
+    assert all(path.startswith("/plant/zoo/") for path, token in server.seen if token)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from oddspot_bench.latency import profile
 from oddspot_bench.testset import read_test_set
 from oddspot_export.files import check_not_input, check_output
 from oddspot_export.progress import Progress, silent, track
-from oddspot_zoo.pulling import resolve
+from oddspot_zoo.catalogue.pulling import resolve
 
 
 @dataclass(frozen=True)

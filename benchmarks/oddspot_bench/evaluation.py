@@ -15,7 +15,7 @@ from oddspot_bench import metrics
 from oddspot_bench.metrics import Rate
 from oddspot_bench.testset import GOOD, Labelled, read_test_set, seen_in_training
 from oddspot_export.progress import Progress, silent, track
-from oddspot_zoo.pulling import load
+from oddspot_zoo.catalogue.pulling import load
 
 
 @dataclass(frozen=True)

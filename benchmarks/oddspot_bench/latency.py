@@ -20,7 +20,7 @@ from oddspot.folders import StrPath
 from oddspot.metadata import FORMAT_KEY
 from oddspot.modelfile import ModelFile
 from oddspot.selftest import probe
-from oddspot_export.ports import random_inputs
+from oddspot_export.convert.ports import random_inputs
 
 WARM_UP_S = 0.3
 BUDGET_S = 3.0  # when the number of runs is left open

@@ -1,17 +1,18 @@
-"""Accuracy figures. scikit-learn supplies the curves; the intervals and the overlap per region are ours."""
+"""Accuracy figures, all from counts of good and defective cases at each level of the score.
+
+NumPy does them in a few lines, where importing a statistics library would take longer than scoring 200 images.
+"""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import ndimage
-from sklearn import metrics
 
 from oddspot.frames import Array
 
 Z = 1.959964  # 95%, two-sided
-BINS = 8192
-PRO_LIMIT = 0.3
+BINS = 8192  # of heat: the areas are then right to four digits
+PRO_LIMIT = 0.3  # as MVTec defined AUPRO
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Rate:
 
 
 def auroc(good: Array, bad: Array) -> float:
-    return float(metrics.roc_auc_score(*_labelled(good, bad)))
+    return _area(*_counts(good, bad))
 
 
 def auroc_interval(area: float, good: int, bad: int) -> tuple[float, float]:
@@ -49,19 +50,21 @@ def auroc_interval(area: float, good: int, bad: int) -> tuple[float, float]:
 
 
 def f1_at(good: Array, bad: Array, threshold: float) -> float:
-    labels, scores = _labelled(good, bad)
-    return float(metrics.f1_score(labels, scores > threshold, zero_division=0))
+    return float(_f1((good > threshold).sum(), (bad > threshold).sum(), len(bad)))
 
 
 def best_f1(good: Array, bad: Array) -> float:
     """At the threshold that suits these very images, which no line can know beforehand."""
-    precision, recall, _ = metrics.precision_recall_curve(*_labelled(good, bad))
-    return float((2 * precision * recall / np.maximum(precision + recall, 1e-12)).max())
+    rejected, caught = map(_from_the_top, _counts(good, bad))
+    return float(_f1(rejected, caught, len(bad)).max())
 
 
 def roc(good: Array, bad: Array) -> tuple[Array, Array]:
-    rejected, caught, _ = metrics.roc_curve(*_labelled(good, bad))
-    return rejected, caught
+    """The shares rejected and caught, at the curve's corners alone."""
+    rejected, caught = map(_from_the_top, _counts(good, bad))
+    across, up = np.diff(rejected), np.diff(caught)
+    corners = np.concatenate([[True], across[:-1] * up[1:] != up[:-1] * across[1:], [True]])
+    return rejected[corners] / len(good), caught[corners] / len(bad)
 
 
 def pixel_counts(heatmap: Array, mask: Array | None) -> Array:
@@ -74,6 +77,8 @@ def pixel_counts(heatmap: Array, mask: Array | None) -> Array:
     counts = np.zeros((3, BINS))
     counts[0] = np.bincount(bins.ravel(), minlength=BINS)
     if mask is not None and mask.any():
+        from scipy import ndimage  # slow to import
+
         (area,) = ndimage.find_objects(mask.view(np.uint8))
         inside = bins[area][mask[area]]
         regions = ndimage.label(mask[area], np.ones((3, 3)))[0][mask[area]]
@@ -85,13 +90,34 @@ def pixel_counts(heatmap: Array, mask: Array | None) -> Array:
 
 def pixel_areas(counts: Array) -> tuple[float, float]:
     """Pixel AUROC, and AUPRO: the mean overlap per defect, up to 30% of sound pixels flagged, scaled to 1."""
-    labels, levels = _labelled(np.arange(BINS), np.arange(BINS))
-    area = metrics.roc_auc_score(labels, levels, sample_weight=counts[:2].ravel())
-    flagged, overlap, _ = metrics.roc_curve(labels, levels, sample_weight=counts[::2].ravel(), drop_intermediate=False)
+    sound, defective, by_defect = counts
+    flagged, overlap = _shares(sound), _shares(by_defect)
     inside = flagged < PRO_LIMIT
-    curve = np.append(flagged[inside], PRO_LIMIT), np.append(overlap[inside], np.interp(PRO_LIMIT, flagged, overlap))
-    return float(area), float(metrics.auc(*curve) / PRO_LIMIT)
+    at_limit = np.interp(PRO_LIMIT, flagged, overlap)
+    pro = np.trapezoid(np.append(overlap[inside], at_limit), np.append(flagged[inside], PRO_LIMIT))
+    return _area(sound, defective), float(pro / PRO_LIMIT)
 
 
-def _labelled(good: Array, bad: Array) -> tuple[Array, Array]:
-    return np.repeat([False, True], [len(good), len(bad)]), np.concatenate([good, bad])
+def _counts(good: Array, bad: Array) -> tuple[Array, Array]:
+    """How many of each lie at each score, lowest first."""
+    levels, ranks = np.unique(np.concatenate([good, bad]), return_inverse=True)
+    of_good, of_bad = (np.bincount(part, minlength=len(levels)) for part in np.split(ranks, [len(good)]))
+    return of_good, of_bad
+
+
+def _from_the_top(counts: Array) -> Array:
+    """How many are over a threshold, as it falls from above all levels to below them."""
+    return np.append(0, np.cumsum(counts[::-1]))
+
+
+def _shares(counts: Array) -> Array:
+    return np.asarray(_from_the_top(counts) / counts.sum())
+
+
+def _area(good: Array, bad: Array) -> float:
+    """Under the ROC curve of these counts."""
+    return float(np.trapezoid(_from_the_top(bad), _from_the_top(good)) / (good.sum() * bad.sum()))
+
+
+def _f1(rejected: Array, caught: Array, defective: int) -> Array:
+    return np.asarray(2 * caught / (caught + rejected + defective))

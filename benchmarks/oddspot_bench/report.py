@@ -20,7 +20,7 @@ from oddspot_bench.evaluation import Evaluation, Scored
 from oddspot_bench.testset import GOOD
 from oddspot_export.files import check_output, write_whole
 from oddspot_export.pictures import encode, overlay, visible
-from oddspot_zoo.catalogue import SHELF
+from oddspot_zoo.catalogue.index import SHELF
 from oddspot_zoo.downloads import cache_dir, sha256_of
 
 SHOWN = 6

@@ -8,7 +8,7 @@ from pathlib import Path
 from oddspot import FrameError, OddspotError
 from oddspot.archive import parallel_map
 from oddspot.folders import StrPath, find_images, walk
-from oddspot.frames import decode
+from oddspot.frames import Frame, decode
 from oddspot_export.dataset import BAD_NAMES, GOOD_NAMES, good_images
 
 GOOD = "good"
@@ -49,7 +49,7 @@ def read_test_set(folder: StrPath) -> list[Labelled]:
 
 def seen_in_training(paths: Sequence[Path], training: StrPath) -> list[Path]:
     """Those of `paths` whose pixels are also a training image's, under whatever name or lossless format."""
-    known = set(parallel_map(_digest, good_images(training).paths)) - {None}
+    known = set(parallel_map(_digest, (shot.frame for shot in good_images(training).shots))) - {None}
     return [path for path, digest in zip(paths, parallel_map(_digest, paths), strict=True) if digest in known]
 
 
@@ -66,8 +66,8 @@ def _child(folder: Path, name: str) -> Path | None:
     return next((path for path in folder.glob("*") if path.name.lower() == name and path.is_dir()), None)
 
 
-def _digest(path: Path) -> bytes | None:
+def _digest(frame: Frame) -> bytes | None:
     try:
-        return hashlib.sha256(decode(path).tobytes()).digest()
+        return hashlib.sha256(decode(frame).tobytes()).digest()
     except FrameError:
         return None

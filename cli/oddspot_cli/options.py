@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from oddspot_cli.output import progress_bars
-from oddspot_zoo.recipe_table import RECIPES
+from oddspot_zoo.recipes.table import RECIPES
 
 if TYPE_CHECKING:
     from oddspot_export import Layout
@@ -79,10 +79,9 @@ def layout(command: F) -> F:
         # `--locate` alone means yes.
         bare: dict[str, Any] = {"is_flag": False, "flag_value": "yes"} if metavar == "yes|no" else {}
         command = click.option(f"--{name}", metavar=metavar, help=text, **bare)(command)
-    command = click.option("--region", multiple=True, metavar="[NAME=]X,Y,W,H", help="A rectangle; repeatable.")(
-        command
-    )
-    return click.option("--layout", "layout_file", type=PATH, help="A region file. Flags override it.")(command)
+    region = click.option("--region", multiple=True, metavar="[NAME=]X,Y,W,H", help="A rectangle; repeatable.")
+    file = click.option("--layout", "layout_file", type=PATH, help="A region file. Flags override it.")
+    return file(region(command))
 
 
 def take_layout(options: dict[str, Any]) -> "Layout":

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import oddspot_bench
 from oddspot_cli import options, output
 from oddspot_cli.options import PATH
 
@@ -60,11 +59,15 @@ def score(
     detector = oddspot.load(options.model_file(model), engine, threads)
     files = find_images(paths)
     if scheduler:
-        outcomes = oddspot_bench.score_on_cluster(detector, files, scheduler)
+        from oddspot_export.archives.cluster import score_on_cluster
+
+        outcomes = score_on_cluster(detector, files, scheduler)
     else:
         outcomes = oddspot.score_files(detector, files, workers)
     if overlays:
-        outcomes = oddspot_bench.with_overlays(outcomes, files, overlays)
+        from oddspot_export.archives.overlays import with_overlays
+
+        outcomes = with_overlays(outcomes, files, overlays)
 
     if style == "table":
         click.secho("Verdict  Score   Path", bold=True)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import oddspot_bench
 import oddspot_zoo
 from oddspot_cli import options, output
 from oddspot_cli.options import PATH
@@ -26,8 +25,10 @@ def demo(folder: Path) -> None:
     Example:
       oddspot demo
     """
+    from oddspot_zoo.demo.run import demo
+
     with output.progress_bars() as progress:
-        run = oddspot_bench.demo(folder, progress)
+        run = demo(folder, progress)
     _summarise(run.trained, run.training_s)
     kinds: dict[str, list[bool]] = {}
     for path, result in run.results.items():

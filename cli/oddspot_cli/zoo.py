@@ -69,7 +69,7 @@ def pull(name: str, target: Path | None, source: str | None) -> None:
     Example:
       oddspot zoo pull drawn-pill-fast -o pill.onnx
     """
-    from oddspot_export.containers import replacement_notes
+    from oddspot_export.detector.containers import replacement_notes
 
     notes = replacement_notes(target) if target else ()
     with output.progress_bars() as progress:

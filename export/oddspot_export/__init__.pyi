@@ -1,12 +1,12 @@
-from .convert import export as export
+from .convert.exporting import export as export
+from .detector.parity import Difference as Difference
+from .detector.threshold import set_threshold as set_threshold
+from .detector.verification import verify as verify
+from .detector.writer import Written as Written
 from .errors import ExportError as ExportError
 from .errors import LayoutError as LayoutError
 from .errors import TrainingError as TrainingError
-from .parity import Difference as Difference
 from .pictures import overlay as overlay
 from .preprocess.layout import Layout as Layout
 from .preprocess.layout import Ring as Ring
 from .preprocess.layout_file import read_layout as read_layout
-from .threshold import set_threshold as set_threshold
-from .verification import verify as verify
-from .writer import Written as Written

@@ -1,13 +1,20 @@
-"""Which images of a user's folder are good ones."""
+"""Which images of a user's folders are good ones."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
-from oddspot.folders import StrPath, as_paths, find_images
+from oddspot.folders import StrPath, find_images
+from oddspot.frames import Frame
 from oddspot_export.errors import TrainingError
+from oddspot_export.shots import Shot, as_shots
 
-MIN_IMAGES = 5
+Images: TypeAlias = StrPath | Iterable[Frame]
+"""A folder, several folders, or frames in memory."""
+
+MIN_IMAGES = 5  # one for the challenge, and enough left for each fold of a cross-validation to fit on three
 GOOD_NAMES = frozenset({"good", "ok", "normal", "pass"})
 BAD_NAMES = frozenset(
     {"ng", "nok", "bad", "defect", "defects", "defective", "anomaly", "abnormal", "reject", "rejects", "fail"}
@@ -16,21 +23,18 @@ BAD_NAMES = frozenset(
 
 @dataclass(frozen=True)
 class GoodImages:
-    roots: dict[Path, Path]
-    """For each image, in order, the folder that the user named."""
-    notes: list[str]
-
-    @property
-    def paths(self) -> list[Path]:
-        return list(self.roots)
+    shots: Sequence[Shot] = ()
+    folders: Sequence[Path] = ()
+    notes: tuple[str, ...] = ()
 
 
-def good_images(folders: StrPath | Iterable[StrPath], defective: StrPath | None = None) -> GoodImages:
+def good_images(images: Images, defective: Iterable[Shot] = ()) -> GoodImages:
     """The images to learn from, and a note if others were passed over."""
-    bad = set() if defective is None else {path.resolve() for path in find_images(defective)}
-    named, notes = as_paths(folders), []
+    folders, frames = _folders_and_frames(images)
+    bad = {shot.label.resolve() for shot in defective if isinstance(shot.label, Path)}
+    notes: list[str] = []
     roots: dict[Path, Path] = {}
-    for root in named:
+    for root in folders:
         if not root.is_dir():
             raise TrainingError(f"{root} is not a folder: name a folder of good images")
         found = find_images(root)
@@ -38,11 +42,23 @@ def good_images(folders: StrPath | Iterable[StrPath], defective: StrPath | None 
         roots |= dict.fromkeys(kept, root)
         if passed := sorted({str(path.parent.relative_to(root)) for path in set(found) - set(kept)}):
             notes.append(f"Did not learn from the {len(found) - len(kept)} images in {some_of(passed)}.")
-    if len(roots) < MIN_IMAGES:
-        raise TrainingError(
-            f"{some_of(named)} holds {len(roots)} good images: at least {MIN_IMAGES} are needed, and 100 is better"
-        )
-    return GoodImages(roots, notes)
+    shots = [Shot(path, path, root) for path, root in roots.items()] + as_shots(frames)
+    if len(shots) < MIN_IMAGES:
+        holds = "there are" if frames or not folders else f"{some_of(folders)} holds"
+        raise TrainingError(f"{holds} {len(shots)} good images: at least {MIN_IMAGES} are needed, and 100 is better")
+    return GoodImages(shots, folders, tuple(notes))
+
+
+def all_images(images: Images) -> list[Shot]:
+    """Every one, whatever its folder is called."""
+    folders, frames = _folders_and_frames(images)
+    return as_shots([*frames, *find_images(folders)])
+
+
+def _folders_and_frames(images: Images) -> tuple[list[Path], list[Frame]]:
+    given = [images] if isinstance(images, str | os.PathLike) else list(images)
+    folders = [Path(each) for each in given if isinstance(each, str | os.PathLike)]
+    return folders, [each for each in given if not isinstance(each, str | os.PathLike)]
 
 
 def some_of(names: Iterable[object], limit: int = 4) -> str:

@@ -26,7 +26,7 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingExtraError(
-            f"{module} is not installed: run pip install '.[{extra}]' in oddspot's folder ({error})"
+            f"{module} is not installed: run pip install '.[{extra}]' in the folder that oddspot came from ({error})"
         ) from error
 
 

@@ -1,19 +1,15 @@
 """Read a model file and make sure that it is safe to hand to an engine."""
 
 import hashlib
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
-from importlib import import_module
-from importlib.machinery import PathFinder
-from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from oddspot.errors import ModelError, brief
 from oddspot.folders import StrPath
+from oddspot.schema import parse_outline
 
 MAX_MODEL_BYTES = 1 << 30
 BLANK_CHECKSUM = "0" * 64
@@ -41,15 +37,14 @@ class ModelFile:
         graph = _read(path)
         return cls(str(path), graph, _read(path.with_suffix(".bin")) if path.suffix.lower() == ".xml" else None)
 
-    def parse(self, side_file: str | None = None) -> Any:
-        """The `onnx.ModelProto`, or the root element of IR. Refuses a graph that names any file but `side_file`."""
-        schema = _schema()
+    def outline(self, side_file: str | None = None) -> Any:
+        """What `schema` reads of ONNX, or the root element of IR. Refuses a graph that names any other file."""
         try:
             if self.is_ir:
                 return ElementTree.fromstring(self.graph)
-            model = schema.ModelProto.FromString(self.graph)
+            model = parse_outline(self.graph)
         except Exception as error:  # protobuf's and expat's own types
-            raise ModelError(f"{self.name} is cut off, damaged or not a model file: copy it again") from error
+            raise self.damaged() from error
         if not model.graph.output:
             raise ModelError(f"{self.name} is empty or not a model file: copy it again")
         if set(_external_files(model)) - {side_file}:
@@ -59,9 +54,12 @@ class ModelFile:
             )
         return model
 
+    def damaged(self) -> ModelError:
+        return ModelError(f"{self.name} is cut off, damaged or not a model file: copy it again")
+
     def properties(self) -> dict[str, str]:
         """The file's text metadata."""
-        parsed = self.parse()
+        parsed = self.outline()
         if self.is_ir:
             return {entry.tag: entry.get("value", "") for entry in parsed.iterfind("rt_info/framework/*")}
         return {entry.key: entry.value for entry in parsed.metadata_props}
@@ -71,22 +69,6 @@ class ModelFile:
         digest = hashlib.sha256(self.graph.replace(stored.encode(), BLANK_CHECKSUM.encode()))
         digest.update(self.weights or b"")
         return digest.hexdigest()
-
-
-def _schema() -> Any:
-    """ONNX's message classes. Importing all of `onnx` for them would triple the time to a first verdict."""
-    return sys.modules["onnx"] if hasattr(sys.modules.get("onnx"), "ModelProto") else _bare_schema()
-
-
-@cache
-def _bare_schema() -> Any:
-    package = find_spec("onnx")
-    spec = PathFinder.find_spec("onnx_ml_pb2", package.submodule_search_locations if package else [])
-    if spec is None or spec.loader is None:
-        return import_module("onnx")
-    module = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def _read(path: Path) -> bytes:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from oddspot.blobs import blobs
 from oddspot.frames import Array, resize
 from oddspot.metadata import Box, ModelInfo
 
@@ -65,23 +66,21 @@ class Result:
         """Boxes round the odd spots, worst first: none for a good frame, at least one for an anomalous one."""
         if not self.is_anomalous:
             return ()
-        from scipy import ndimage  # slow to import
-
         rows, columns = self.cells.shape
         zoom = max(1, _OUTLINE_SIDE // max(rows, columns))
         heat = self.heatmap_at(rows * zoom, columns * zoom)
         # A frame can be odd as a whole with no spot over the threshold: then its oddest part is boxed.
         peak = float(heat.max())
         floor = self.threshold if peak > self.threshold else (float(np.median(heat)) + peak) / 2
-        spots, count = ndimage.label(heat >= floor)
-        # A severe defect lifts its surroundings over the threshold too, so keep each spot's upper half.
-        halves = (np.asarray(ndimage.maximum(heat, spots, range(1, count + 1))) + floor) / 2
-        cores, _ = ndimage.label(heat >= np.append(np.inf, halves).astype(heat.dtype)[spots])
+        levels, cores = heat.ravel(), np.zeros(heat.size, bool)
+        for spot in blobs(heat >= floor):
+            # A severe defect lifts its surroundings over the threshold too, so keep each spot's upper half.
+            cores[spot] = levels[spot] >= (levels[spot].max() + floor) / 2
         defects = []
-        for label, (down, across) in enumerate(ndimage.find_objects(cores), 1):
-            box = Box(across.start, down.start, across.stop - across.start, down.stop - down.start)
-            score = float(heat[down, across][cores[down, across] == label].max())
-            defects.append(Defect(*self._in_frame(box, *heat.shape), score))
+        for core in blobs(cores.reshape(heat.shape)):
+            down, across = np.unravel_index(core, heat.shape)
+            box = Box(int(across.min()), int(down.min()), int(np.ptp(across)) + 1, int(np.ptp(down)) + 1)
+            defects.append(Defect(*self._in_frame(box, *heat.shape), float(levels[core].max())))
         return tuple(sorted(defects, key=lambda defect: -defect.score))
 
     @cached_property

@@ -6,7 +6,7 @@ import numpy as np
 
 from oddspot.frames import Array
 from oddspot.metadata import Box
-from oddspot_export.graph import Graph
+from oddspot_export.graph.builder import Graph
 from oddspot_export.preprocess.plan import Plan, Pose
 from oddspot_export.preprocess.pose import Located, locate
 from oddspot_export.preprocess.silhouette import for_each_frame, ramp_over, silhouette_size, unmasked

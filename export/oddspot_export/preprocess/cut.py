@@ -1,33 +1,28 @@
 """The graph from a frame to its views: [windows, 3, height, width] float, nominally 0 to 1."""
 
-import math
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
 
 import numpy as np
 
-from oddspot.archive import cores
-from oddspot.detector import pixels_for
-from oddspot.frames import Array, FrameSpec
 from oddspot.metadata import Box
-from oddspot_export.graph import Graph, start
+from oddspot_export.graph.builder import Graph
 from oddspot_export.preprocess.belt import strays
 from oddspot_export.preprocess.plan import Plan
 from oddspot_export.preprocess.pose import Located, locate
 from oddspot_export.preprocess.resample import resample, strip_taps, untouched
 from oddspot_export.preprocess.tone import tone
 
-WORKING_BYTES = 800 << 20
 LINES = 8  # of each view, whose contrast shows that the camera is alive
 RUN = 8  # pixels of a line that are averaged, so that a belt's grain does not pass for goods
-MASK_FILL = 0.5
+MASK_FILL = 0.5  # middle grey, which makes the faintest edge against most products
 OVERSAMPLE = 1.5  # a warp interpolates once more, so its source is kept finer than the view
 MAX_STEP = 1.9  # interpolation reaches every pixel at steps under 2, and a slight shrink costs more than it saves
+SPARSE_SHRINK_UNDER = 0.7  # the same limit as a scale, where a plan does not read `every_pixel`
 
 
 @dataclass(frozen=True)
-class Cut:
+class CutTensors:
     """The tensors that preprocessing gives."""
 
     views: str
@@ -40,7 +35,7 @@ class Cut:
     """[1, 1, h, w]: whatever stands out from the background away from the located part."""
 
 
-def cut(graph: Graph, plan: Plan) -> Cut:
+def cut(graph: Graph, plan: Plan) -> CutTensors:
     """Add the input `image` and all preprocessing to an empty graph."""
     image = graph.input("image", [1, *plan.frame.shape], plan.frame.dtype)
     located = stray = None
@@ -56,7 +51,7 @@ def cut(graph: Graph, plan: Plan) -> Cut:
     lines = graph.Gather(views, (2 * np.arange(LINES) + 1) * plan.view[0] // (2 * LINES), axis=2)
     ranges = graph.Sub(graph.ReduceMax(lines, [3], keepdims=0), graph.ReduceMin(lines, [3], keepdims=0))
     contrast = graph.ReduceMax(ranges, [1], keepdims=0)
-    return Cut(tone(graph, views, plan), contrast, _presence(graph, lines, plan.view[1]), located, stray)
+    return CutTensors(tone(graph, views, plan), contrast, _presence(graph, lines, plan.view[1]), located, stray)
 
 
 def _presence(graph: Graph, lines: str, width: int) -> str:
@@ -66,51 +61,9 @@ def _presence(graph: Graph, lines: str, width: int) -> str:
     return graph.Sqrt(graph.ReduceMean(graph.Mul(offsets, offsets), keepdims=0))
 
 
-def workers_for(frame: FrameSpec, view_pixels: int = 0) -> int:
-    """One a core, as far as memory allows. Decoding and cutting each hold their pixels about three times over."""
-    each = 3 * (math.prod(frame.shape) * np.dtype(frame.dtype).itemsize + view_pixels * 3 * 4)
-    return max(1, min(cores(), WORKING_BYTES // each))
-
-
-class Cutter:
-    """Runs the preprocessing alone, for training, calibration and preview."""
-
-    def __init__(self, plan: Plan) -> None:
-        graph = Graph()
-        tensors = cut(graph, plan)
-        count = len(plan.windows)
-        outputs = {"views": (tensors.views, [count, 3, *plan.view]), "contrast": (tensors.contrast, [count, LINES])}
-        if count > 1:
-            outputs["presence"] = tensors.presence, []
-        if tensors.located:
-            outputs |= {
-                "stray": (graph.ReduceSum(tensors.stray, keepdims=0), []),
-                "centre": (tensors.located.centre, [1, 2]),
-                "axes": (tensors.located.axes, [2, 2]),
-            }
-        self.plan = plan
-        self._engine = start(graph.model(**outputs))
-
-    def __call__(self, pixels: Array) -> dict[str, Array]:
-        cut = self._engine.run({"image": pixels[None]})
-        # The readings outlive the views, and an engine's own arrays would keep all of its memory alive.
-        return {name: values if name == "views" else values.copy() for name, values in cut.items()}
-
-    @property
-    def workers(self) -> int:
-        """How many frames may be in work at once."""
-        return workers_for(self.plan.frame, len(self.plan.windows) * math.prod(self.plan.view))
-
-    def frame(self, path: Path) -> Array:
-        return pixels_for(self.plan.frame, path)[0]
-
-    def read(self, path: Path) -> dict[str, Array]:
-        return self(self.frame(path))
-
-
 def _strip(graph: Graph, image: str, plan: Plan, boxes: list[Box], size: tuple[int, int]) -> str:
     """[len(boxes), C, *size] from equal boxes that lie side by side."""
-    rows, columns = strip_taps(boxes, size)
+    rows, columns = strip_taps(boxes, size, plan.every_pixel)
     low, high = plan.levels
     x = resample(graph, image, plan.frame.shape, rows, columns, 1 / (high - low))
     if low:
@@ -122,13 +75,22 @@ def _strip(graph: Graph, image: str, plan: Plan, boxes: list[Box], size: tuple[i
     return graph.Transpose(graph.Reshape(x, [-1, size[0], len(boxes), size[1]]), perm=[2, 0, 1, 3])
 
 
-def _warp(graph: Graph, image: str, plan: Plan, located: Located | None) -> str:
-    """The windows of an unwrapped ring or a located part."""
-    frame, (height, width) = plan.frame, plan.view
+def _source_scale(plan: Plan) -> float:
+    """How far the frame is shrunk before it is warped."""
+    height, width = plan.view
+    if not plan.every_pixel:
+        scale = OVERSAMPLE * width / plan.windows[0].width
+        return scale if scale < SPARSE_SHRINK_UNDER else 1.0
     # The longest step between two of the view's pixels, in the frame's. A ring's is along its outer edge.
     stretch = 2 * plan.ring.outer / (plan.ring.inner + plan.ring.outer) if plan.ring else 1
     step = max(max(stretch * box.width / width, box.height / height) for box in plan.windows)
-    scale = 1.0 if step <= MAX_STEP else OVERSAMPLE / step
+    return 1.0 if step <= MAX_STEP else OVERSAMPLE / step
+
+
+def _warp(graph: Graph, image: str, plan: Plan, located: Located | None) -> str:
+    """The windows of an unwrapped ring or a located part."""
+    frame, (height, width) = plan.frame, plan.view
+    scale = _source_scale(plan)
     size = max(2, round(frame.height * scale)), max(2, round(frame.width * scale))
     source = _strip(graph, image, plan, [Box(0, 0, frame.width, frame.height)], size)
 

@@ -3,7 +3,6 @@
 import base64
 import math
 import zlib
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,6 +12,8 @@ import numpy as np
 from oddspot.frames import Array, FrameSpec
 from oddspot.metadata import Box, Region
 from oddspot_export.preprocess.layout import Ring
+
+MAX_EXCESS = 1.3  # how many times the asked area a view may have, where keeping its proportions needs more
 
 
 class Pose(NamedTuple):
@@ -24,6 +25,15 @@ class Pose(NamedTuple):
     box: Box
     debris: float | None = None
     """How far from the belt's level a mark outside the box counts. With None, only one as strong as the part does."""
+
+
+class Placement(NamedTuple):
+    """Where a followed part lies in one frame."""
+
+    centre: Array
+    """[1, 2]: x, y."""
+    axes: Array
+    """[2, 2]: its long and short axis as rows."""
 
 
 class Segment(NamedTuple):
@@ -51,6 +61,8 @@ class Plan:
     denoise: float = 0.0
     binarise: bool = False
     clip: bool = False
+    every_pixel: bool = True
+    """False in models of release 0.1.0, which skipped some. Their networks learnt those views, and must keep them."""
 
     @property
     def canvas(self) -> tuple[int, int]:
@@ -75,11 +87,18 @@ class Plan:
         packed = zlib.decompressobj().decompress(base64.b64decode(self.mask), height * width // 8 + 1)
         return np.unpackbits(np.frombuffer(packed, np.uint8), count=height * width).reshape(height, width) > 0
 
-    def in_frame(self, points: Array, cut: Mapping[str, Array]) -> Array:
-        """Where [n, 2] points of the canvas lie in the frame, given what a `Cutter` gave for that frame."""
+    def in_frame(self, points: Array, placement: Placement | None) -> Array:
+        """Where [n, 2] points of the canvas lie in the frame."""
         if self.ring:
             return self.ring.place(points[:, :1] / self.canvas[1], points[:, 1:] / self.canvas[0])
-        return np.asarray((points + self.pose.box[:2]) @ cut["axes"] + cut["centre"] if self.pose else points)
+        if self.pose and placement:
+            return np.asarray((points + self.pose.box[:2]) @ placement.axes + placement.centre)
+        return points
+
+    @property
+    def view_pixels(self) -> int:
+        """Of all of one frame's views."""
+        return len(self.windows) * math.prod(self.view)
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "frame"}
@@ -115,5 +134,5 @@ def fit_area(height: int, width: int, side: float, multiple: int = 1) -> tuple[i
     short = max(min(2, multiple), round(min(height, width) * scale))
     # The long side follows the rounded short one, which keeps the proportions closest.
     long = round(short * max(height, width) / min(height, width))
-    long = max(short, min(long, round(1.3 * (side / multiple) ** 2 / short)))
+    long = max(short, min(long, round(MAX_EXCESS * (side / multiple) ** 2 / short)))
     return (short * multiple, long * multiple) if height <= width else (long * multiple, short * multiple)

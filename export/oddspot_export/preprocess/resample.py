@@ -12,13 +12,14 @@ import numpy as np
 
 from oddspot.frames import Array
 from oddspot.metadata import Box
-from oddspot_export.graph import FLOAT, Graph
+from oddspot_export.graph.builder import FLOAT, Graph
 
 BAND = 4  # output lines that one product makes together...
 MAX_BANDED_TAPS = 6  # ...unless each has more source lines than this: then the product would be mostly zeros
-CHUNK = (
-    1 << 20
-)  # values made float at a time. They stay in the CPU's cache, and a large frame is never float as a whole
+CHUNK = 1 << 20  # values made float at a time: they stay in the CPU's cache, and a large frame is never float whole
+CROP_UNDER = 0.9  # of the width: a wider window saves less than the copy that crops it costs
+ROUNDING = 1e-9  # a weight or a fraction of a line that is only float error
+SPARSE_ROWS, SPARSE_COLUMNS = 5, 32  # the most source lines for one, where a plan does not read `every_pixel`
 MAX_PERIOD = 27  # in values; past it the zeros in the product cost more than two transposes
 
 
@@ -29,7 +30,7 @@ class Taps(NamedTuple):
     weight: Array
 
 
-def taps(starts: Sequence[int], length: int, count: int) -> Taps:
+def taps(starts: Sequence[int], length: int, count: int, most: int | None = None) -> Taps:
     """`count` lines from each span of `length` lines: an area average when shrinking, linear when enlarging."""
     step = length / count
     edges = np.arange(count)[:, None] * step
@@ -37,42 +38,52 @@ def taps(starts: Sequence[int], length: int, count: int) -> Taps:
         centres = np.clip(edges + step / 2 - 0.5, 0, length - 1)
         index = np.floor(centres) + np.arange(1 if step == 1 else 2)
         weight = 1 - np.abs(index - centres)
+    elif most and step > most:  # evenly spaced lines stand for those between them
+        index = np.floor(edges + (np.arange(most) + 0.5) * step / most)
+        weight = np.full(index.shape, 1 / most)
     else:
-        index = np.floor(edges + 1e-9) + np.arange(math.ceil(step) + 1)
+        index = np.floor(edges + ROUNDING) + np.arange(math.ceil(step) + 1)
         weight = np.clip(np.minimum(index + 1, edges + step) - np.maximum(index, edges), 0, None) / step
-    used = weight.max(0) > 1e-9
+    used = weight.max(0) > ROUNDING
     index = np.minimum(index[:, used], length - 1).astype(np.int32)
     return Taps(np.concatenate([index + start for start in starts]), np.tile(weight[:, used], (len(starts), 1)))
 
 
-def strip_taps(boxes: Sequence[Box], size: tuple[int, int]) -> tuple[Taps, Taps]:
+def strip_taps(boxes: Sequence[Box], size: tuple[int, int], every_pixel: bool) -> tuple[Taps, Taps]:
     """Row and column taps for equal boxes that lie side by side."""
     first = boxes[0]
-    return taps([first.y], first.height, size[0]), taps([box.x for box in boxes], first.width, size[1])
+    rows = taps([first.y], first.height, size[0], None if every_pixel else SPARSE_ROWS)
+    return rows, taps([box.x for box in boxes], first.width, size[1], None if every_pixel else SPARSE_COLUMNS)
 
 
 def resample(graph: Graph, image: str, shape: tuple[int, int, int], rows: Taps, columns: Taps, gain: float) -> str:
     """An integer [1, H, W, C] frame as float [1, C, rows, columns], times `gain`."""
     height, width, channels = shape
-    left, right = int(columns.source.min()), int(columns.source.max()) + 1
     x = graph.Reshape(image, [height, width * channels])
-    if right - left < 0.9 * width:
+    left, right = int(columns.source.min()), int(columns.source.max()) + 1
+    if right - left < CROP_UNDER * width:
         top, bottom = int(rows.source.min()), int(rows.source.max()) + 1
         x = graph.Slice(x, [top, left * channels], [bottom, right * channels])
         rows, columns = Taps(rows.source - top, rows.weight), Taps(columns.source - left, columns.weight)
         width = right - left
     # Rows first, before any transpose, while the pixels are still bytes.
     x = _mix_rows(graph, x, rows, gain, width * channels)
-    size = len(rows.source), len(columns.source)
-    period = size[1] // math.gcd(size[1], width)
+    return _mix_columns(graph, x, columns, (len(rows.source), width, channels))
+
+
+def _mix_columns(graph: Graph, x: str, columns: Taps, shape: tuple[int, int, int]) -> str:
+    """Apply taps to the columns of float pixels of this shape, and put the channels first."""
+    height, width, channels = shape
+    count = len(columns.source)
+    period = count // math.gcd(count, width)
     block = _repeating(columns, width, period) if period * channels <= MAX_PERIOD else None
     if block is not None:  # one small product serves the whole frame, with no transpose of the wide rows
         x = graph.MatMul(graph.Reshape(x, [-1, block.shape[1] * channels]), np.kron(block.T, np.eye(channels)))
-        return graph.Transpose(graph.Reshape(x, [1, *size, channels]), perm=[0, 3, 1, 2])
-    x = graph.Reshape(graph.Transpose(graph.Reshape(x, [size[0], -1]), perm=[1, 0]), [width, -1])
+        return graph.Transpose(graph.Reshape(x, [1, height, count, channels]), perm=[0, 3, 1, 2])
+    by_column = graph.Reshape(graph.Transpose(graph.Reshape(x, [height, -1]), perm=[1, 0]), [width, -1])
     index, weight = _banded(columns)
-    x = graph.Transpose(graph.Reshape(graph.MatMul(weight, graph.Gather(x, index)), [size[1], -1]), perm=[1, 0])
-    return graph.Reshape(x, [1, channels, *size])
+    mixed = graph.Reshape(graph.MatMul(weight, graph.Gather(by_column, index)), [count, -1])
+    return graph.Reshape(graph.Transpose(mixed, perm=[1, 0]), [1, channels, height, count])
 
 
 def _mix_rows(graph: Graph, x: str, rows: Taps, gain: float, length: int) -> str:
@@ -102,7 +113,7 @@ def _repeating(lines: Taps, length: int, period: int) -> Array | None:
     """The matrix that makes `period` output lines, if the taps are that matrix over and over along `length` lines."""
     step = length * period // len(lines.source)
     index = lines.source - np.arange(len(lines.source))[:, None] // period * step
-    if ((index < 0) | (index >= step))[lines.weight > 1e-9].any():
+    if ((index < 0) | (index >= step))[lines.weight > ROUNDING].any():
         return None
     blocks = _dense(Taps(index.clip(0, step - 1), lines.weight), step).reshape(-1, period, step)
     return blocks[0] if np.allclose(blocks, blocks[0]) else None

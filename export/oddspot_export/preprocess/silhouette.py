@@ -8,11 +8,14 @@ import numpy as np
 from oddspot.frames import Array
 from oddspot.metadata import Box
 from oddspot_export.errors import LayoutError
-from oddspot_export.graph import Graph, start
+from oddspot_export.graph.builder import Graph, start
 from oddspot_export.preprocess.plan import Plan, fit_area
 from oddspot_export.preprocess.resample import Taps, resample, strip_taps, untouched
 
-SIDE = 80
+SIDE = 80  # of a square with as many cells: places a part to a fraction of a pixel, for a small share of the time
+RAMP_FROM, RAMP_TO = 0.7, 1.1  # times a level
+OTSU_BINS = 128
+MIN_CONTRAST = 1e-3  # a level of 0, as flat frames give, could not be divided by
 
 
 def cell_centres(plan: Plan, size: tuple[int, int]) -> Array:
@@ -64,8 +67,9 @@ def contrast_of(graph: Graph, cells: str, plan: Plan) -> str:
 
 
 def ramp_over(graph: Graph, values: str, level: float) -> str:
-    """0 under 0.7 times `level` and 1 over 1.1 times. A ramp, not a step, so that engines agree on cells near it."""
-    return graph.Clip(graph.Add(graph.Mul(values, 2.5 / level), -1.75), 0.0, 1.0)
+    """From 0 to 1 round `level`. A ramp, not a step, so that engines agree on cells near it."""
+    slope = 1 / (RAMP_TO - RAMP_FROM)
+    return graph.Clip(graph.Add(graph.Mul(values, slope / level), -RAMP_FROM * slope), 0.0, 1.0)
 
 
 def border_of(size: tuple[int, int]) -> Array:
@@ -75,13 +79,13 @@ def border_of(size: tuple[int, int]) -> Array:
 
 
 def _taps(plan: Plan) -> tuple[Taps, Taps]:
-    return strip_taps([Box(0, 0, plan.frame.width, plan.frame.height)], silhouette_size(plan))
+    return strip_taps([Box(0, 0, plan.frame.width, plan.frame.height)], silhouette_size(plan), plan.every_pixel)
 
 
 def _otsu(values: Array) -> float:
     """The level that best splits `values` in two."""
-    counts, edges = np.histogram(values, 128)
+    counts, edges = np.histogram(values, OTSU_BINS)
     below, mass = np.cumsum(counts)[:-1], np.cumsum(counts * edges[1:])
     between = (mass[-1] * below / values.size - mass[:-1]) ** 2 / np.maximum(below * (values.size - below), 1)
-    best = np.flatnonzero(between >= between.max() * (1 - 1e-9))
-    return max(float(edges[1 + best[len(best) // 2]]), 1e-3)
+    best = np.flatnonzero(between >= between.max() * (1 - 1e-9))  # an empty gap between the two is split halfway
+    return max(float(edges[1 + best[len(best) // 2]]), MIN_CONTRAST)

@@ -6,16 +6,16 @@ import numpy as np
 
 from oddspot.frames import Array
 from oddspot.metadata import Box
-from oddspot_export.graph import Graph
-from oddspot_export.preprocess.cut import Cut
+from oddspot_export.graph.builder import Graph
+from oddspot_export.preprocess.cut import CutTensors
 from oddspot_export.preprocess.plan import Plan, fit_area
 from oddspot_export.preprocess.silhouette import cell_centres, silhouette_size
 
 MAX_SIDE = 384  # of a square with as many cells as the largest heatmap
-FINE_SIDE = 128
+FINE_SIDE = 128  # likewise, where the heatmap must follow the outline of a ring or a mask
 
 
-def stitch(graph: Graph, maps: str, cells: tuple[int, int], plan: Plan, cut: Cut) -> tuple[str, tuple[int, int]]:
+def stitch(graph: Graph, maps: str, cells: tuple[int, int], plan: Plan, cut: CutTensors) -> tuple[str, tuple[int, int]]:
     """[windows, 1, *cells] as [1, 1, h, w], zero where nothing was inspected, and that size."""
     height, width = plan.canvas
     heat, size = maps, cells

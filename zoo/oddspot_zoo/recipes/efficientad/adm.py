@@ -11,8 +11,7 @@ from torch.nn import functional
 from oddspot.frames import Array
 from oddspot_export.pictures import INK, save_png, sheet, visible
 
-LAYERS = 4
-WEIGHT = 0.1
+LAYERS, WEIGHT = 4, 0.1  # as published
 _TILE = 220
 
 
@@ -52,11 +51,7 @@ def save_maps(module: Decomposition, features: Tensor, view: Array, target: Arra
     top = float(target.max())
     tiles = [
         (visible((np.clip(view, 0, 1) * 255).astype(np.uint8).transpose(1, 2, 0), _TILE), "A good view", INK),
-        tile(
-            target[0],
-            top,
-            "Attenuation",
-        ),
+        tile(target[0], top, "Attenuation"),
         tile(total[0], top, "As learned"),
         tile(np.abs(total - target)[0], top, "Difference"),
     ]

@@ -16,7 +16,9 @@ PALETTES = {
 }
 DARKEST = 1 / 256  # of I0: an opaque pixel's attenuation stays finite
 _NEAR = 0.08  # mean distance from a palette, in RGB from 0 to 1, that interpolation can explain
-_LEVELS = 64
+_LEVELS = 64  # of each colour, in the lookup table
+_SAMPLE = 16  # views that tell the palette
+BRIGHTEST, PLATEAU = 0.99, 0.9  # a quantile that skips hot pixels, and the share of its level that is still open belt
 
 
 def choose_palette(views: Array, wanted: str) -> str:
@@ -25,9 +27,9 @@ def choose_palette(views: Array, wanted: str) -> str:
         raise TrainingError(f"unknown palette {wanted!r}: choose from auto, grey, {', '.join(PALETTES)}")
     if wanted != "auto":
         return wanted
-    distances = {name: float(_lookup(name, views[:16])[1].mean()) for name in PALETTES}
+    distances = {name: float(_lookup(name, views[:_SAMPLE])[1].mean()) for name in PALETTES}
     nearest = min(distances, key=lambda name: distances[name])
-    coloured = np.ptp(views[:16], axis=1).mean() > _NEAR
+    coloured = np.ptp(views[:_SAMPLE], axis=1).mean() > _NEAR
     return nearest if coloured and distances[nearest] < _NEAR else "grey"
 
 
@@ -42,8 +44,8 @@ def intensity(views: Array, plan: Plan, palette: str) -> Array:
 
 def open_belt(intensities: Array) -> float:
     """I0: the middle of the brightest plateau. Its very top would be noise."""
-    top = np.quantile(intensities, 0.99)
-    return max(float(np.median(intensities[intensities >= min(0.9 * top, top)])), 1e-6)
+    top = np.quantile(intensities, BRIGHTEST)
+    return max(float(np.median(intensities[intensities >= min(PLATEAU * top, top)])), 1e-6)
 
 
 def attenuation(intensities: Array, i0: float) -> Array:

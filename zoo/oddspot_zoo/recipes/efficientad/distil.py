@@ -14,12 +14,17 @@ from oddspot.frames import FrameSpec, conform, decode
 from oddspot_export.files import check_not_input, check_output, write_whole
 from oddspot_export.preprocess.tone import IMAGENET_MEAN, IMAGENET_STD
 from oddspot_export.progress import Progress, silent, track
-from oddspot_zoo.backbones import WIDE_RESNET_50, folded
+from oddspot_zoo.backbones.weights import WIDE_RESNET_50, folded
 from oddspot_zoo.recipes.efficientad.pdn import SIZES, pdn
 
 SIDE = 192  # the ResNet's input; the PDN sees half of that, as published, so that their grids match
 BATCH = 8
-MAX_PHOTOS = 5000
+MAX_PHOTOS = 5000  # their crops and targets are all held in memory
+SMALLEST_CROP = 0.5  # of a photo's shorter side
+GREY_SHARE = 0.2  # of the crops, since many industrial cameras are grey
+PCA_BATCHES = 12  # their cells outnumber the ResNet's channels thirty times
+PEAK_RATE, WARM_UP, WEIGHT_DECAY = 3e-3, 0.05, 0.01  # of a one-cycle schedule, which converges in few steps
+LAST_STEPS = 200  # over which the reported error is averaged
 
 
 def distil(
@@ -49,13 +54,13 @@ def distil(
 
 
 def random_crops(paths: Sequence[Path], side: int, rng: np.random.Generator) -> Tensor:
-    """One normalised square from each photo. A fifth are grey, as many industrial cameras are."""
+    """One normalised square from each photo."""
     crops = []
     for path in paths:
         pixels = decode(path)
-        edge = max(1, round(min(pixels.shape[:2]) * rng.uniform(0.5, 1)))
+        edge = max(1, round(min(pixels.shape[:2]) * rng.uniform(SMALLEST_CROP, 1)))
         top, left = (rng.integers(extent - edge + 1) for extent in pixels.shape[:2])
-        spec = FrameSpec(side, side, 1 if rng.random() < 0.2 else 3, "uint8")
+        spec = FrameSpec(side, side, 1 if rng.random() < GREY_SHARE else 3, "uint8")
         crop = conform(pixels[top : top + edge, left : left + edge], spec).transpose(2, 0, 1)
         crops.append((crop / np.float32(255) - IMAGENET_MEAN) / IMAGENET_STD)
     return torch.from_numpy(np.concatenate(crops))
@@ -65,7 +70,7 @@ class WideResNet:
     """WRN-50-2's layers 2 and 3 on one grid, each cell averaged with its neighbours."""
 
     def __init__(self, backbones: StrPath | None, progress: Progress) -> None:
-        weights = WIDE_RESNET_50.weights(backbones, progress)
+        weights = WIDE_RESNET_50.load(backbones, progress)
         names = [key.removesuffix(".weight") for key, value in weights.items() if value.ndim == 4]
         norms = [name.replace("conv", "bn").replace("downsample.0", "downsample.1") for name in names]
         self.convs = {
@@ -95,7 +100,7 @@ class WideResNet:
 def _targets(crops: Tensor, resnet: WideResNet, channels: int, progress: Progress) -> Tensor:
     """The features' leading principal components: few channels keep more this way than by pooling."""
     batches = crops.split(BATCH)
-    sample = torch.cat([resnet(batch.contiguous(memory_format=torch.channels_last)) for batch in batches[:12]])
+    sample = torch.cat([resnet(batch.contiguous(memory_format=torch.channels_last)) for batch in batches[:PCA_BATCHES]])
     cells = sample.permute(0, 2, 3, 1).flatten(0, 2)
     mean, spread = cells.mean(0), cells.std(0) + 1e-3
     cells = (cells - mean) / spread
@@ -117,8 +122,8 @@ def _regress(inputs: Tensor, targets: Tensor, size: str, steps: int, progress: P
     net = nn.Sequential()
     for layer in teacher:
         net.extend([layer, norms[layer]] if layer in norms else [layer])
-    optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.01)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps, pct_start=0.05)
+    optimiser = torch.optim.AdamW(net.parameters(), weight_decay=WEIGHT_DECAY)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, PEAK_RATE, total_steps=steps, pct_start=WARM_UP)
     errors = []
     for _ in track(range(steps), "Distilling", steps, progress):
         chosen = torch.randint(len(inputs), (BATCH,))
@@ -132,4 +137,4 @@ def _regress(inputs: Tensor, targets: Tensor, size: str, steps: int, progress: P
     net.eval()
     for conv, norm in norms.items():
         conv.load_state_dict(nn.utils.fuse_conv_bn_eval(conv, norm).state_dict())
-    return teacher.cpu(), float(np.mean(errors[-200:]))
+    return teacher.cpu(), float(np.mean(errors[-LAST_STEPS:]))

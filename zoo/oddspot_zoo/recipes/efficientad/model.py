@@ -9,8 +9,10 @@ from torch.nn import functional
 from oddspot_export.preprocess.tone import IMAGENET_MEAN, IMAGENET_STD
 from oddspot_zoo.recipes.efficientad.pdn import SIZES, STRIDE, pdn
 
-KNEE = 0.1
-SMOOTH = 3
+LOW_QUANTILE, HIGH_QUANTILE, AT_HIGH = 0.9, 0.995, 0.1  # as published: each map is scaled to 0 and 0.1 at these
+SMOOTH = 3  # cells: the published map is smoothed by its upsampling to the image
+LATENT, DROPOUT = 64, 0.2  # as published
+PUBLISHED_WIDTH, CPU_WIDTH = 64, 32  # of the autoencoder
 
 
 class Autoencoder(nn.Module):
@@ -25,12 +27,12 @@ class Autoencoder(nn.Module):
         encoder: list[nn.Module] = []
         for inputs, outputs in pairwise(widths):
             encoder += [nn.Conv2d(inputs, outputs, 4, 2, 1), nn.ReLU(inplace=True)]
-        self.encoder = nn.Sequential(*encoder, nn.Conv2d(width, 64, (view[0] // 32, view[1] // 32)))
+        self.encoder = nn.Sequential(*encoder, nn.Conv2d(width, LATENT, (view[0] // 32, view[1] // 32)))
         self.cells = view[0] // STRIDE, view[1] // STRIDE
         # Each 4x4 convolution adds a row and a column. The published last round, at twice the size, costs most.
-        shares = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2) if width == 64 else (1 / 16, 1 / 8, 1 / 4, 1 / 2)
+        shares = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2) if width == PUBLISHED_WIDTH else (1 / 16, 1 / 8, 1 / 4, 1 / 2)
         self.sizes = [tuple(max(2, round(side * share) - 1) for side in self.cells) for share in shares]
-        self.rounds = nn.ModuleList(nn.Conv2d(width if n else 64, width, 4, padding=2) for n in range(len(shares)))
+        self.rounds = nn.ModuleList(nn.Conv2d(width if n else LATENT, width, 4, padding=2) for n in range(len(shares)))
         self.head = nn.Sequential(
             nn.Conv2d(width, width, 3, padding=1), nn.ReLU(inplace=True), nn.Conv2d(width, channels, 3, padding=1)
         )
@@ -38,7 +40,9 @@ class Autoencoder(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = self.encoder(x)
         for size, conv in zip(self.sizes, self.rounds, strict=True):
-            x = functional.dropout(conv(functional.interpolate(x, size, mode="bilinear")).relu(), 0.2, self.training)
+            x = functional.dropout(
+                conv(functional.interpolate(x, size, mode="bilinear")).relu(), DROPOUT, self.training
+            )
         return self.head(functional.interpolate(x, self.cells, mode="bilinear"))  # type: ignore[no-any-return]
 
 
@@ -49,7 +53,7 @@ def normalise(views: Tensor) -> Tensor:
 class Networks(nn.Module):
     """map = (scaled |T - S1|^2 + scaled |A - S2|^2) / 2, for teacher T, the student's halves S1, S2 and autoencoder A.
 
-    Each term is scaled to 0 at its 0.9 quantile over good views, and to 0.1 at its 0.995 quantile.
+    `quantiles` holds each term's low and high quantile over good views.
     """
 
     mean: Tensor
@@ -60,7 +64,7 @@ class Networks(nn.Module):
         super().__init__()
         self.channels = SIZES[size][1]
         self.teacher, self.student = teacher, pdn(size, 2)
-        self.autoencoder = Autoencoder(view, self.channels, 32 if size == "cpu" else 64)
+        self.autoencoder = Autoencoder(view, self.channels, CPU_WIDTH if size == "cpu" else PUBLISHED_WIDTH)
         self.register_buffer("mean", torch.zeros(1, self.channels, 1, 1))
         self.register_buffer("spread", torch.ones(1, self.channels, 1, 1))
         self.register_buffer("quantiles", torch.tensor([[0.0, 0.0], [1.0, 1.0]]))
@@ -73,12 +77,11 @@ class Networks(nn.Module):
         student = self.student(x)
         pairs = (self.target(x), student[:, : self.channels]), (self.autoencoder(x), student[:, self.channels :])
         errors = torch.cat([(a - b).square().mean(1, keepdim=True) for a, b in pairs], 1)
-        # The published map is smoothed by its upsampling to the image.
         return functional.avg_pool2d(errors, SMOOTH, 1, SMOOTH // 2, count_include_pad=False)
 
     def forward(self, views: Tensor) -> tuple[Tensor, Tensor]:
         low, high = self.quantiles[:, None, :, None, None]
-        cells = (0.1 * (self.errors(normalise(views)) - low) / (high - low)).mean(1, keepdim=True)
+        cells = (AT_HIGH * (self.errors(normalise(views)) - low) / (high - low)).mean(1, keepdim=True)
         # The score is the maximum. Like a logarithm, this tames its long tail, but it also takes negative values.
-        cells = torch.asinh(cells / KNEE)
+        cells = torch.asinh(cells / AT_HIGH)
         return cells.flatten(1).amax(1), cells

@@ -2,138 +2,140 @@
 
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
 import torch
 
 from oddspot.folders import StrPath, find_images
 from oddspot.frames import Array
+from oddspot_export.convert.sources import open_source
+from oddspot_export.detector.network import Network
 from oddspot_export.errors import TrainingError
 from oddspot_export.files import check_output
-from oddspot_export.network import Network
 from oddspot_export.preprocess.plan import Plan, fit_area
-from oddspot_export.sources import open_source, quiet
-from oddspot_zoo.catalogue import SHELF
-from oddspot_zoo.pulling import pull
-from oddspot_zoo.recipes import Job, Samples, check_side
+from oddspot_export.quiet import quiet
+from oddspot_zoo.backbones.backbone import PIXELS
+from oddspot_zoo.backbones.features import Feature, Features
+from oddspot_zoo.catalogue.index import SHELF
+from oddspot_zoo.catalogue.pulling import pull
 from oddspot_zoo.recipes.efficientad import adm, attenuation
-from oddspot_zoo.recipes.efficientad.fitting import Lesson, fit
+from oddspot_zoo.recipes.efficientad.fitting import MAX_STEPS, Lesson, fit
 from oddspot_zoo.recipes.efficientad.model import Networks, normalise
-from oddspot_zoo.recipes.efficientad.teacher import load_teacher
+from oddspot_zoo.recipes.efficientad.teacher import Teacher, load_teacher
+from oddspot_zoo.recipes.interface import Credit, Job, Needs, Samples, check_side
 
+VIEWS = Feature("views", (PIXELS,), stride=1)
 TEACHER = "pdn-cpu"
 SIDE, PUBLISHED_SIDE = 160, 256
+SIDE_STEP = 16  # the autoencoder halves a view four times before any rounding
 TINY = 64  # in a frame under this, a defect is a pixel or two, and must be enlarged to fill the teacher's patches
-EPOCHS, MIN_STEPS, MAX_STEPS = 6, 500, 1500
+EPOCHS, FEWEST_STEPS, MOST_STEPS = 6, 500, 1500  # by default: one to two minutes on a CPU
 
 
+@dataclass(frozen=True)
 class EfficientAd:
-    folds = 1
-    concurrent = False
-    capacity = 400
-    augment_to = 0  # shifted copies blur what the autoencoder knows of each place
-    blemishes = 0
+    side: int | None = None
+    steps: int | None = None
+    size: str | None = None
+    teacher: StrPath | None = None
+    photos: StrPath | None = None
 
-    def __init__(
-        self,
-        job: Job,
-        side: int | None = None,
-        steps: int | None = None,
-        size: str | None = None,
-        teacher: StrPath | None = None,
-        photos: StrPath | None = None,
-    ) -> None:
-        if steps is not None and not 1 <= steps < 1 << 24:
-            raise TrainingError(f"steps run from 1 to {(1 << 24) - 1}, not {steps}")
-        path = pull(TEACHER, source=SHELF) if teacher is None else Path(teacher)
-        self.teacher, self.size = load_teacher(path)
-        if size not in (None, self.size):
+    name = "efficientad"
+    needs = Needs(folds=1)  # no shifted copies: they blur what the autoencoder knows of each place
+    backbone = None
+    features = (VIEWS,)
+
+    def __post_init__(self) -> None:
+        if self.steps is not None and not 1 <= self.steps <= MAX_STEPS:
+            raise TrainingError(f"steps run from 1 to {MAX_STEPS}, not {self.steps}")
+        if self.side is not None:
+            check_side(self.side)
+        if self.size not in (None, self.loaded.size):
             raise TrainingError(
-                f"the teacher's size is {self.size}, not {size}: name a published teacher with --teacher, "
-                f"or make one with `oddspot distil --size {size}`"
+                f"the teacher's size is {self.loaded.size}, not {self.size}: name a published teacher with --teacher, "
+                f"or make one with `oddspot distil --size {self.size}`"
             )
-        about: dict[str, str] = {}
-        if path.suffix == ".safetensors":
-            with safetensors.safe_open(path, "numpy") as file:
-                about = file.metadata() or {}
-        self.origin = f"teacher {about.get('origin', 'supplied by the user')}"
-        self.licence = f"teacher: {about.get('licence', 'not stated')}"
-        self.job, self.side, self.steps = job, None if side is None else check_side(side), steps
-        self.photos = find_images(photos) if photos else []
-        self.settings: dict[str, Any] = {"size": self.size}
+        if self.photos:
+            find_images(self.photos)  # an empty folder is refused before the long work
+
+    @cached_property
+    def loaded(self) -> Teacher:
+        return load_teacher(pull(TEACHER, source=SHELF) if self.teacher is None else Path(self.teacher))
+
+    @property
+    def credit(self) -> Credit:
+        return Credit(f"teacher {self.loaded.origin}", f"teacher: {self.loaded.licence}")
 
     def view_size(self, height: int, width: int) -> tuple[int, int]:
-        usual = SIDE if self.size == "cpu" and height * width >= TINY**2 else PUBLISHED_SIDE
-        return fit_area(height, width, self.side or usual, 16)
+        usual = SIDE if self.loaded.size == "cpu" and height * width >= TINY**2 else PUBLISHED_SIDE
+        return fit_area(height, width, self.side or usual, SIDE_STEP)
 
-    def embedder(self, plan: Plan) -> Callable[[Array], Array]:
-        self.plan = plan
-        return lambda view: view.astype(np.float16)
-
-    def fit(self, samples: Samples) -> "FittedEfficientAd":
-        self.settings["steps"] = self.steps or min(MAX_STEPS, max(MIN_STEPS, EPOCHS * len(samples.good)))
+    def fit(self, samples: Samples, job: Job) -> "FittedEfficientAd":
+        views, size, plan = samples.good.stored[VIEWS], self.loaded.size, samples.embedder.plan
+        steps = self.steps or min(MOST_STEPS, max(FEWEST_STEPS, EPOCHS * len(views)))
+        lesson = Lesson(views, None, find_images(self.photos) if self.photos else [], steps, size)
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(self.job.seed)
-            networks = Networks(self.teacher, self.size, self.plan.view)
-            self.teach(networks, Lesson(samples.good, None, self.photos, self.settings["steps"], self.size))
-        return FittedEfficientAd(networks, self.plan.view)
+            torch.manual_seed(job.seed)
+            networks = Networks(self.loaded.network, size, plan.view)
+            found = self.teach(networks, lesson, plan, job)
+        return FittedEfficientAd(networks, plan.view, {"size": size, "steps": steps, **found})
 
-    def teach(self, networks: Networks, lesson: Lesson) -> None:
-        fit(networks, None, lesson, self.job)
+    def teach(self, networks: Networks, lesson: Lesson, plan: Plan, job: Job) -> Mapping[str, Any]:
+        """Train in place. Returns the settings that the images decided."""
+        fit(networks, None, lesson, job)
+        return {}
 
 
+@dataclass(frozen=True)
 class EfficientAdAdm(EfficientAd):
-    def __init__(
-        self,
-        job: Job,
-        side: int | None = None,
-        steps: int | None = None,
-        size: str | None = None,
-        teacher: StrPath | None = None,
-        photos: StrPath | None = None,
-        palette: str = "auto",
-        i0: float | None = None,
-        maps: StrPath | None = None,
-    ) -> None:
-        super().__init__(job, side, steps, size, teacher, photos)
-        if i0 is not None and not 0 < i0 < math.inf:
-            raise TrainingError(f"i0 is the open belt's level, above 0, not {i0}")
-        self.palette, self.i0, self.maps = palette.lower(), i0, maps and check_output(maps, ".png")
+    palette: str = "auto"
+    i0: float | None = None
+    maps: StrPath | None = None
 
-    def teach(self, networks: Networks, lesson: Lesson) -> None:
-        if self.plan.binarise:
+    name = "efficientad-adm"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.i0 is not None and not 0 < self.i0 < math.inf:
+            raise TrainingError(f"i0 is the open belt's level, above 0, not {self.i0}")
+        if self.maps:
+            check_output(self.maps, ".png")
+
+    def teach(self, networks: Networks, lesson: Lesson, plan: Plan, job: Job) -> Mapping[str, Any]:
+        if plan.binarise:
             raise TrainingError("binarised views have no attenuation: drop --binarise, or use --recipe efficientad")
-        palette = attenuation.choose_palette(lesson.views, self.palette)
-        intensities = attenuation.intensity(lesson.views, self.plan, palette)
+        palette = attenuation.choose_palette(lesson.views, self.palette.lower())
+        intensities = attenuation.intensity(lesson.views, plan, palette)
         if palette != "grey" and (self.i0 or 0) > 1:
             raise TrainingError(f"on the {palette} palette, i0 is a position from 0 to 1, not {self.i0:g}")
         i0 = self.i0 or attenuation.open_belt(intensities)
-        self.settings |= {"palette": palette, "i0": round(i0, 4)}
         module, targets = adm.Decomposition(networks.channels), attenuation.attenuation(intensities, i0)
-        fit(networks, module, replace(lesson, attenuation=targets), self.job)
+        fit(networks, module, replace(lesson, attenuation=targets), job)
         if self.maps:
             view = lesson.views[:1].astype(np.float32)
             features = networks.student(normalise(torch.from_numpy(view)))[:, : networks.channels]
             adm.save_maps(module, features, view[0], targets[0], Path(self.maps))
+        return {"palette": palette, "i0": round(i0, 4)}
 
 
 @dataclass(frozen=True)
 class FittedEfficientAd:
     networks: Networks
     view: tuple[int, int]
+    settings: Mapping[str, Any]
 
     @torch.no_grad()
-    def measure(self, samples: Array) -> tuple[Array, Array]:
-        distances, maps = zip(*map(self.networks, torch.from_numpy(samples).float().split(1)), strict=True)
+    def measure(self, features: Features) -> tuple[Array, Array]:
+        distances, maps = zip(*map(self.networks, torch.from_numpy(features[VIEWS]).split(1)), strict=True)
         return torch.cat(distances).numpy(), torch.cat(maps).numpy()
 
     def network(self) -> Network:
-        return Network.from_source(open_source(self.networks, (1, 3, *self.view)))
+        return open_source(self.networks, (1, 3, *self.view)).as_network()
 
     def checkpoint(self) -> tuple[str, bytes]:
         stream = io.BytesIO()

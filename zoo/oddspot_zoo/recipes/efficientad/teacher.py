@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import safetensors.torch
 import torch
@@ -12,11 +13,22 @@ from oddspot_export.errors import TrainingError
 from oddspot_zoo.recipes.efficientad.pdn import SIZES, pdn
 
 
-def load_teacher(path: Path) -> tuple[nn.Sequential, str]:
-    """The frozen network and its size. Keys may be `conv1.weight` (anomalib) or `0.weight` (nelson1425, oddspot)."""
+class Teacher(NamedTuple):
+    network: nn.Sequential
+    """Frozen."""
+    size: str
+    origin: str
+    licence: str
+
+
+def load_teacher(path: Path) -> Teacher:
+    """Keys may be `conv1.weight` (anomalib) or `0.weight` (nelson1425, oddspot)."""
+    about: dict[str, str] = {}
     try:
         if path.suffix.lower() == ".safetensors":
             state = safetensors.torch.load_file(path)
+            with safetensors.safe_open(path, "numpy") as file:
+                about = file.metadata() or {}
         else:
             state = torch.load(path, "cpu", weights_only=True)
         layers = [re.fullmatch(r"(?:conv)?(\d+)\.(weight|bias)", key) for key in state]
@@ -29,5 +41,6 @@ def load_teacher(path: Path) -> tuple[nn.Sequential, str]:
         teacher = pdn(size)
         if [tensor.shape for tensor in tensors] == [tensor.shape for tensor in teacher.parameters()]:
             teacher.load_state_dict(dict(zip(teacher.state_dict(), tensors, strict=True)))
-            return teacher.requires_grad_(False).eval(), size
+            origin, licence = about.get("origin", "supplied by the user"), about.get("licence", "not stated")
+            return Teacher(teacher.requires_grad_(False).eval(), size, origin, licence)
     raise TrainingError(f"{path} is not a teacher: its weights fit none of the sizes {', '.join(SIZES)}")

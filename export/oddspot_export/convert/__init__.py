@@ -1,0 +1,1 @@
+"""`export`: other frameworks' models to ONNX or OpenVINO IR, as they are or wrapped as detectors."""

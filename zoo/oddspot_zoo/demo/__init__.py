@@ -1,0 +1,1 @@
+"""Products that oddspot draws itself, and the demo that runs on one."""

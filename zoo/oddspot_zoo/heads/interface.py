@@ -1,0 +1,42 @@
+"""What a head must provide."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+from oddspot.frames import Array
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a head learns from: one feature, as [views, channels, rows, columns]."""
+
+    good: Array
+    parts: Array
+    """A number for each of `good`, shared by the views of one part."""
+    changes: Array
+    """What drawn blemishes added to some views of the same frames."""
+
+
+@dataclass(frozen=True)
+class Oddness:
+    """A head may leave either to the others."""
+
+    distance: Array | None = None
+    """[views]"""
+    cells: Array | None = None
+    """[views, 1, rows, columns], on a logarithmic scale."""
+
+
+class Head(Protocol):
+    @classmethod
+    def fit(cls, evidence: Evidence) -> Self: ...
+
+    @property
+    def spread(self) -> float:
+        """Of its distances on good views."""
+
+    def measure(self, features: Array) -> Oddness:
+        """From [views, channels, rows, columns], in the NumPy that `oddspot_export.graph.tracing` translates.
+
+        This one method calibrates the detector and, traced, becomes its nodes.
+        """

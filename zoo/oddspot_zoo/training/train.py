@@ -1,0 +1,87 @@
+"""`train`: all the steps in one call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import oddspot
+from oddspot.folders import StrPath
+from oddspot_export.dataset import Images, all_images, good_images
+from oddspot_export.detector.calibration import FALSE_REJECT_RATE, images_needed
+from oddspot_export.detector.challenge import challenge
+from oddspot_export.detector.checkpoint import check_beside, save_checkpoint
+from oddspot_export.detector.containers import SUFFIXES
+from oddspot_export.detector.parity import Difference
+from oddspot_export.detector.writer import write_detector
+from oddspot_export.files import check_not_input, check_output
+from oddspot_export.preprocess.layout import Layout
+from oddspot_export.progress import Progress, silent
+from oddspot_export.shots import Shot
+from oddspot_zoo.recipes.interface import Job
+from oddspot_zoo.recipes.table import recipe_named
+from oddspot_zoo.training.steps import calibrate, fit, one_blas_thread, read
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What `train` wrote, and what the operator should know about it."""
+
+    path: Path
+    info: oddspot.ModelInfo
+    images: int
+    odd_images: tuple[tuple[Path | int, float], ...]
+    """The "good" images that were left out because they look defective: each one's file or index, and its score."""
+    notes: tuple[str, ...]
+    parity: tuple[Difference, ...]
+
+
+def train(
+    good: Images,
+    output: StrPath,
+    recipe: str = "fast",
+    *,
+    defective: Images | None = None,
+    false_reject_rate: float = FALSE_REJECT_RATE,
+    layout: Layout | None = None,
+    seed: int = 0,
+    backbones: StrPath | None = None,
+    checkpoint: StrPath | None = None,
+    licence: str = "not stated",
+    progress: Progress = silent,
+    **options: Any,
+) -> Trained:
+    """Learn from `good`, one or more folders or a list of frames, and write a detector: `.onnx` or `.xml`.
+
+    `defective` images only place the threshold. `backbones` is a folder with pretrained weights, for machines with
+    no internet. `checkpoint` is a folder to keep the framework's own model in. `options` go to the recipe.
+    """
+    output, layout = check_output(output, *SUFFIXES), layout or Layout()
+    images_needed(false_reject_rate)
+    bad = [] if defective is None else all_images(defective)
+    images = good_images(good, bad)
+    if options.get("maps"):
+        files = [shot.label for shot in bad if isinstance(shot.label, Path)]
+        check_not_input(Path(options["maps"]), [*images.folders, *files, options.get("photos"), layout.mask])
+    if checkpoint is not None:
+        check_beside(checkpoint, output)
+    scratch = output.with_name(f".{output.name}.resume")
+    job = Job(seed, backbones, progress, scratch)
+
+    learnt = fit(read(images.shots, recipe_named(recipe, options), layout, job))
+    with one_blas_thread():
+        candidate = challenge(calibrate(learnt, false_reject_rate, bad, licence), progress)
+        written = write_detector(candidate, output, progress)
+
+    if checkpoint is not None:
+        save_checkpoint(checkpoint, candidate.blueprint, *learnt.fitted.checkpoint())
+    scratch.unlink(missing_ok=True)
+    info, odd = cast(oddspot.ModelInfo, written.info), _scored(output, learnt.selection.defective)
+    return Trained(output, info, learnt.selection.sound, odd, images.notes + written.notes, written.parity)
+
+
+def _scored(model: Path, shots: Sequence[Shot]) -> tuple[tuple[Path | int, float], ...]:
+    if not shots:
+        return ()
+    detector = oddspot.load(model)
+    return tuple((shot.label, detector.score(shot.frame).score) for shot in shots)
