@@ -22,10 +22,10 @@ from oddspot.modelfile import ModelFile
 from oddspot.selftest import probe
 from oddspot_export.convert.ports import random_inputs
 
-WARM_UP_S = 0.3
+WARM_UP_S = 0.3  # the engines' first runs allocate, and fill the caches
 BUDGET_S = 3.0  # when the number of runs is left open
-MIN_RUNS, MAX_RUNS = 20, 1000
-OPEN_SIDE = 224
+MIN_RUNS, MAX_RUNS = 20, 1000  # the least for a p95, and enough for a p99
+OPEN_SIDE = 224  # what most image networks take
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,9 @@ from oddspot_export.pictures import encode, overlay, visible
 from oddspot_zoo.catalogue.index import SHELF
 from oddspot_zoo.downloads import cache_dir, sha256_of
 
-SHOWN = 6
-THUMBNAIL = 256
-BARS = 50
+SHOWN = 6  # escapes, and false rejects: the page must still print on a few sheets
+THUMBNAIL = 256  # pixels
+BARS = 50  # of the histogram
 
 
 def write_report(evaluation: Evaluation, path: StrPath) -> Path:

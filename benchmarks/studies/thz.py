@@ -57,11 +57,12 @@ def run(bench: Bench) -> list[Table]:
         tables.append(Table(f"thz-{protocol}", ["Method", "Images", *foods, "Mean"], rows))
     rows = []
     for version in VERSIONS:
-        plain, module = (np.array([figures[s, REPEATED, name, version][:, 0].mean() for s in SEEDS]) for name in PAIR)
-        rows.append(
-            [version, *(f"{each.mean():.3f} ± {each.std(ddof=1):.3f}" for each in (plain, module, module - plain))]
-        )
-    return [*tables, Table("thz-module", ["Images", "Without", "With", "Gain"], rows)]
+        areas = np.array([[figures[seed, REPEATED, name, version][:, 0] for seed in SEEDS] for name in PAIR])
+        both_written = ~np.isnan(areas).any(0)
+        plain, module = np.mean(areas, 2, where=both_written)
+        cells = (f"{each.mean():.3f} ± {each.std(ddof=1):.3f}" for each in (plain, module, module - plain))
+        rows.append([version, f"{both_written.sum()} of {both_written.size}", *cells])
+    return [*tables, Table("thz-module", ["Images", "Pairs written", "Without", "With", "Gain"], rows)]
 
 
 def _cell(figures: Array) -> str:

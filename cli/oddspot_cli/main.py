@@ -10,7 +10,7 @@ import click
 from oddspot_cli import evaluating, exporting, models, scoring, training, zoo
 from oddspot_cli.output import printable
 
-INTERRUPTED = 130
+INTERRUPTED = 130  # a shell's status for Ctrl-C
 
 
 class _Group(click.Group):

@@ -14,6 +14,7 @@ from oddspot.errors import OddspotError, brief
 from oddspot.folders import StrPath, walk
 
 _PART = ".oddspot-{}.part"
+_UNLOCKED_S = 60  # far longer than a writer takes from creating a file to locking it
 
 
 def write_whole(path: StrPath, data: bytes, tidy: bool = True) -> None:
@@ -63,7 +64,7 @@ def clear_leftovers(folder: Path) -> None:
                 _lock(stream)
                 status = os.fstat(stream.fileno())
             # An empty one may belong to a writer that is about to lock it.
-            if status.st_size or time.time() - status.st_mtime > 60:
+            if status.st_size or time.time() - status.st_mtime > _UNLOCKED_S:
                 part.unlink()
 
 

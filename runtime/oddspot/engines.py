@@ -17,7 +17,7 @@ from oddspot.modelfile import ModelFile
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 
-MAX_THREADS = 256
+MAX_THREADS = 256  # more is a mistake, and an engine would start them all
 
 
 class Engine(Protocol):

@@ -17,7 +17,7 @@ from oddspot.imagefile import Opened, open_image, open_pillow
 Frame: TypeAlias = Array | str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
 ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
 
-MAX_PIXELS = 80_000_000
+MAX_PIXELS = 80_000_000  # over the usual industrial sensors, and under Pillow's warning
 # Crops of one product differ by a few rows; 4:3 against 3:2 (12.5%) is another camera.
 ASPECT_TOLERANCE = 1.10
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)

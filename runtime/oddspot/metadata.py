@@ -11,7 +11,7 @@ from oddspot.frames import MAX_PIXELS, FrameSpec
 from oddspot.modelfile import BLANK_CHECKSUM, ModelFile
 
 FORMAT_VERSION = 1
-MAX_SCORE = 0.99
+MAX_SCORE = 0.99  # the scale of the published autoencoder, which every recipe shares
 
 FORMAT_KEY = "oddspot_format"
 THRESHOLD_KEY = "oddspot_threshold"

@@ -11,7 +11,7 @@ from oddspot.errors import ModelError, brief
 from oddspot.folders import StrPath
 from oddspot.schema import parse_outline
 
-MAX_MODEL_BYTES = 1 << 30
+MAX_MODEL_BYTES = 1 << 30  # half of protobuf's own limit
 BLANK_CHECKSUM = "0" * 64
 
 

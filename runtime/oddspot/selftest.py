@@ -6,7 +6,7 @@ import numpy as np
 
 from oddspot.frames import Array, FrameSpec
 
-SAMPLES = 64
+SAMPLES = 64  # part of the file format
 
 
 def probe(spec: FrameSpec) -> Array:

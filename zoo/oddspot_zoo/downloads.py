@@ -16,7 +16,7 @@ from oddspot_export.progress import Progress, silent
 
 T = TypeVar("T")
 
-TIMEOUT_S = 30.0
+TIMEOUT_S = 30.0  # of silence, however long the download
 SHORT_TIMEOUT_S = 3.0  # where a cached copy can stand in, a line should not wait long
 ATTEMPTS = 3
 RETRY_PAUSE_S = 1.0

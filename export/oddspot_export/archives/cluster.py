@@ -11,9 +11,9 @@ from oddspot import Detector, FrameError, OddspotError, Result
 from oddspot.errors import brief, require
 from oddspot.folders import StrPath, find_images
 
-BATCH_FILES, BATCH_BYTES = 16, 8 << 20
-MAX_FILE_BYTES = 1 << 29
-PATIENCE_S = 30
+BATCH_FILES, BATCH_BYTES = 16, 8 << 20  # enough to outweigh a task's overhead, and little to redo
+MAX_FILE_BYTES = 1 << 29  # holds the largest frame, uncompressed
+PATIENCE_S = 30  # time for a worker to restart
 
 
 def score_on_cluster(

@@ -10,7 +10,7 @@ from oddspot.folders import OVERLAY_ENDING
 from oddspot_export.files import check_not_input, check_output, clear_leftovers
 from oddspot_export.pictures import overlay, save_png
 
-MAX_SIDE, MIN_SIDE = 2048, 256
+MAX_SIDE, MIN_SIDE = 2048, 256  # fits a screen, and shows the boxes on a tiny frame
 
 Outcome = tuple[Path, Result | FrameError]
 

@@ -11,7 +11,8 @@ from oddspot.frames import Array
 from oddspot.metadata import MAX_SCORE
 from oddspot_export.errors import TrainingError
 
-FALSE_REJECT_RATE = 0.02
+FALSE_REJECT_RATE = 0.02  # about the strictest that fifty images can promise
+MIN_RATE, MAX_RATE = 1e-6, 0.5  # a stricter one is blind, and a laxer one was probably meant as a percentage
 # Distances are logarithms or of that order, so this is a 5% change. Identical images would give no spread at all.
 MIN_SPREAD = 0.05
 # Puts a distance two spreads over the median at a score of 0.25.
@@ -150,8 +151,8 @@ class Calibration:
 
 def images_needed(rate: float) -> int:
     """How many held-out frames it takes to hold a false-reject rate without assuming a distribution."""
-    if not 1e-6 <= rate <= 0.5:
-        raise TrainingError(f"a false-reject rate is a share from 0.000001 to 0.5 (0.01 is 1%), not {rate}")
+    if not MIN_RATE <= rate <= MAX_RATE:
+        raise TrainingError(f"a false-reject rate is a share from {MIN_RATE:f} to {MAX_RATE} (0.01 is 1%), not {rate}")
     return math.ceil(1 / rate - 1 - 1e-9)
 
 

@@ -21,6 +21,7 @@ STAGE = "Challenging with drawn spots"
 HELD_SHARE = 12  # one frame in this many, since each is lost to training
 FEW_IMAGES = 20  # under this, their number is the likeliest cause of blindness
 PROBES, TRIALS = 3, 10  # spots of one size in a round: to find the size, and to prove it
+MISSES = 1  # in a round of trials: nine in ten are caught
 STEP = 1.3  # from one size of spot to the next
 LARGEST = 1 / 3  # of a window's shorter side
 
@@ -94,7 +95,7 @@ def _search(sizes: Sequence[int]) -> Generator[Round, int, int | None]:
     for size in sizes[low:]:
         missed = TRIALS - (yield Round(size, TRIALS))
         # Of several sizes tried, one is likely to pass a single round by luck.
-        if missed <= 1 and missed + TRIALS - (yield Round(size, TRIALS)) <= 2:
+        if missed <= MISSES and missed + TRIALS - (yield Round(size, TRIALS)) <= 2 * MISSES:
             return size
     return None
 

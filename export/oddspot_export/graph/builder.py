@@ -12,7 +12,7 @@ from oddspot.engines import Engine, OnnxRuntime
 from oddspot.errors import ModelError, brief
 from oddspot.modelfile import ModelFile
 
-OPSET = 18
+OPSET = 18  # the oldest that PyTorch's exporter writes natively
 FLOAT = onnx.TensorProto.FLOAT
 
 

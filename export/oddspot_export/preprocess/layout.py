@@ -11,9 +11,9 @@ from oddspot.frames import Array
 from oddspot.metadata import Box, Region
 from oddspot_export.errors import LayoutError
 
-MAX_REGIONS = 256
-MAX_VIEWS = 1024
-MIN_SIDE = 8
+MAX_REGIONS = 256  # several times the pockets of the largest blister
+MAX_VIEWS = 1024  # training on the fewest frames then takes nearly 2 GB
+MIN_SIDE = 8  # pixels: anything smaller is a slip of the keyboard
 
 
 class Ring(NamedTuple):

@@ -13,7 +13,7 @@ from oddspot.metadata import Box, Region
 from oddspot_export.errors import LayoutError
 from oddspot_export.preprocess.layout import Layout, Ring
 
-MAX_BYTES = 1 << 20
+MAX_BYTES = 1 << 20  # far more than the most regions take
 _QUOTES = "\"'\u201c\u201d\u2018\u2019"
 _SWITCHES = dict.fromkeys(("yes", "true", "on", "1"), True) | dict.fromkeys(("no", "false", "off", "0"), False)
 

@@ -20,7 +20,7 @@ from oddspot_zoo.downloads import DownloadError, cache_dir, hub_url, read_url, r
 
 INDEX = "catalogue.json"
 FORMAT = 1
-MAX_INDEX_BYTES = 16 << 20
+MAX_INDEX_BYTES = 16 << 20  # tens of thousands of entries
 SHELF = Path(__file__).with_name("shelf")
 KINDS = ("detector", "backbone", "teacher")
 # Names become paths in the cache, so nothing else is let through: no slash, no drive, no leading dot.

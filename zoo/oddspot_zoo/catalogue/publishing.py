@@ -19,7 +19,7 @@ from oddspot_export.files import write_together
 from oddspot_zoo.catalogue.index import INDEX, NAME, Entry, ZooError, parse_index, write_index
 from oddspot_zoo.downloads import sha256_of
 
-LOCK_WAIT_S = 60
+LOCK_WAIT_S = 60  # time for another publisher's copy over a slow share
 
 
 def publish(models: Sequence[StrPath], to: StrPath, *, notes: str = "", **details: Any) -> list[Entry]:

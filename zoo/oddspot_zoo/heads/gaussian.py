@@ -1,6 +1,8 @@
 """A plain Gaussian model, with a mean for each cell and one covariance for all. It only sharpens the heatmap.
 
-cells = log mean over channels of (W x - M)^2
+With x a view's features, W whitening and M each cell's mean:
+
+    cells = log mean over channels of (W x - M)^2
 """
 
 from dataclasses import dataclass

@@ -20,8 +20,8 @@ from oddspot_export.preprocess.survey import survey
 from oddspot_export.shots import evenly
 from oddspot_zoo.recipes.table import recipe_named
 
-SIDE = 800
-MAX_SHOWN = 36
+SIDE = 800  # pixels of each half of the picture
+MAX_SHOWN = 36  # views: more would be too small to judge
 _WINDOW, _REGION, _MASK = (0, 190, 255), (255, 200, 0), (255, 0, 255)
 
 

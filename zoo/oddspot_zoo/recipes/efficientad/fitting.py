@@ -32,7 +32,7 @@ STATISTICS_VIEWS = 48  # enough for the teacher's mean and the maps' quantiles
 MIN_SPREAD, MIN_RANGE = 0.01, 1.1  # of the mean channel's spread, and times the low quantile: for uniform products
 PENALTY_SIDE, PENALTY_PICTURES = 32, 256  # about one of the teacher's patches, so the penalty costs little
 LEAVES, SMALLEST_LEAF, LEAF_TINT = 40, 1.5, 0.1
-CACHE_BYTES = 400 << 20
+CACHE_BYTES = 400 << 20  # of the teacher's features; past it they are computed each time
 
 
 @dataclass(frozen=True)

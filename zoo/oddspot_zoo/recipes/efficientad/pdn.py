@@ -8,7 +8,7 @@ SIZES = {
     "small": ((128, 256, 256), 384),
     "medium": ((256, 512, 512, 512, 384), 384),
 }
-STRIDE = 4
+STRIDE = 4  # of its two poolings
 
 
 def pdn(size: str, multiple: int = 1) -> nn.Sequential:

@@ -11,7 +11,7 @@ from torch import nn
 
 from oddspot_export.files import write_whole
 
-SAVE_EVERY_S = 10.0
+SAVE_EVERY_S = 10.0  # the most work that an interruption loses
 
 
 class SavedRun:

@@ -11,7 +11,7 @@ import tensorflow as tf
 from oddspot.frames import Array
 from oddspot_zoo.recipes.mobilenet_ae.model import autoencoder
 
-EPOCHS = 50
+EPOCHS = 50  # this and the learning rate are as published
 BATCH = 32  # this and the betas are Keras' defaults
 LEARNING_RATE, BETA_1, BETA_2 = 1e-3, 0.9, 0.999
 
