@@ -137,8 +137,8 @@ def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, monkeypatch):
                 raise KeyboardInterrupt
 
         features = Features({VIEWS: views})
-        samples = Samples(features, None, None, Embedder(None, [VIEWS], PLAN))
-        fitted = EfficientAd(steps=12).fit(samples, Job(seed, None, progress, tmp_path / name))
+        job = Job(seed, None, progress, tmp_path / name)
+        fitted = EfficientAd(steps=12).fitter(Embedder(None, [VIEWS], PLAN), job)(Samples(features, None, None))
         return min(steps), fitted.measure(features)[0].tolist()
 
     _, unbroken = run("a.onnx")

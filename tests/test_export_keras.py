@@ -12,14 +12,17 @@ from keras import layers
 import oddspot
 import oddspot_bench
 import oddspot_zoo
-from helpers import ENGINES, bare, cli, dotted, save, texture
+from helpers import ENGINES, bare, cli, dotted, product, save, texture
 from oddspot.frames import decode
-from oddspot_export import ExportError, export
+from oddspot_export import ExportError, Layout, export
 from oddspot_export.detector.calibration import Scale
+from oddspot_export.shots import as_shots
 from oddspot_zoo.backbones.backbone import MOBILENET_V2
+from oddspot_zoo.recipes.interface import Job
 from oddspot_zoo.recipes.mobilenet_ae import fitting
 from oddspot_zoo.recipes.mobilenet_ae.model import mobilenet
 from oddspot_zoo.recipes.mobilenet_ae.recipe import MobileNetAe
+from oddspot_zoo.training import steps
 
 
 def sequential(shape=(32, 32, 3)):
@@ -110,10 +113,10 @@ def test_our_loop_is_keras_own_adamax(monkeypatch):
     assert np.abs(plain.layers[-1].kernel).max() > 1e-3
 
 
-def test_a_fit_depends_on_no_earlier_one():
-    first, other = np.random.default_rng(0).random((2, 10, 20), np.float32)
-    before, _, after = (fitting.fit_autoencoder(samples, 0) for samples in (first, other, first))
-    np.testing.assert_array_equal(before(first), after(first))
+def test_the_same_lessons_give_the_same_fit_again(pills):
+    lessons = steps.read(as_shots(product(pills)[0][:20]), MobileNetAe(side=64), Layout(), Job())
+    first, second = steps.fit(lessons), steps.fit(lessons)
+    np.testing.assert_array_equal(first.held_out, second.held_out)
 
 
 def test_the_input_shape_comes_from_a_small_set():

@@ -3,6 +3,7 @@
 The archive holds that release's own output for drawn products, what it scored, and its manual's code blocks.
 """
 
+import importlib
 import json
 import re
 import shlex
@@ -26,6 +27,13 @@ from oddspot_zoo.backbones.backbone import MOBILENET_V2
 from oddspot_zoo.demo.drawn import pill
 
 MODELS = ("regions.onnx", "ring.onnx", "followed.onnx", "large.onnx", "followed-ir.xml", "regions-int8.onnx")
+# What its manual named outside the code blocks.
+IN_RELEASED_PROSE = {
+    "oddspot": "read_info score_files",
+    "oddspot_export": "overlay set_threshold verify",
+    "oddspot_zoo": "distil publish",
+    "oddspot_bench": "demo profile score_on_cluster",
+}
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +80,13 @@ def test_a_released_catalogue_is_read_and_added_to(released, tmp_path, monkeypat
     zoo = shutil.copytree(released / "catalogue", tmp_path / "zoo")
     assert oddspot_zoo.publish([released / "regions.onnx"], zoo, name="ring")[0].version == 2
     assert_scores_as_released(oddspot_zoo.pull("ring@1", source=zoo), "ring.onnx", released)
+
+
+def test_every_name_that_the_manuals_show_is_exported(released):
+    shown = set(re.findall(r"(?<![\w/.])(oddspot(?:_export|_zoo|_bench)?)\.(\w+)\b(?!\.\w|#)", manuals(released)))
+    shown |= {(package, name) for package, names in IN_RELEASED_PROSE.items() for name in names.split()}
+    missing = [name for package, name in shown if not hasattr(importlib.import_module(package), name)]
+    assert len(shown) > 20 and missing == []
 
 
 @pytest.fixture

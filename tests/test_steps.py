@@ -17,7 +17,7 @@ from oddspot_zoo.backbones.features import Features
 from oddspot_zoo.recipes.fast import BLOCKS, Fast
 from oddspot_zoo.recipes.interface import Job, Needs
 from oddspot_zoo.training.holdout import fit_blind
-from oddspot_zoo.training.learner import Example, Learner
+from oddspot_zoo.training.learner import Example, Fitter
 from oddspot_zoo.training.steps import calibrate, fit, read
 
 
@@ -67,7 +67,7 @@ def test_train_takes_frames_in_memory_names_them_by_index_and_leaves_them_as_the
 
 @pytest.mark.parametrize("folds", [1, 5])
 def test_no_frame_is_calibrated_by_a_fit_that_saw_its_part(folds):
-    def memorise(samples, job):
+    def memorise(samples):
         """The distance is 0 for a value that it has seen in any form, and 1 for a new one."""
         known = np.append(samples.good[BLOCKS], samples.changes[BLOCKS])
 
@@ -81,6 +81,5 @@ def test_no_frame_is_calibrated_by_a_fit_that_saw_its_part(folds):
         return Features({BLOCKS: np.full((count, 1, 1, 1), value)})
 
     examples = [Example(None, part, None, 1, views(part, 3), views(part, 1)) for part in [*range(30), 3, 3, 17]]
-    learner = Learner(SimpleNamespace(needs=Needs(folds), fit=memorise), None, Job())
-    _, held_out = fit_blind(learner, examples, np.random.default_rng(0))
+    _, held_out = fit_blind(Fitter(Needs(folds), memorise), examples, np.random.default_rng(0))
     assert len(held_out) >= 5 and held_out.min() == 1

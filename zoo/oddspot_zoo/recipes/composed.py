@@ -1,9 +1,9 @@
 """A recipe that is a backbone and some heads: the highest of their distances, and the mean of their maps."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import count
 from typing import Any, ClassVar, NamedTuple
 
@@ -64,14 +64,17 @@ class Composed:
     def view_size(self, height: int, width: int) -> tuple[int, int]:
         return fit_area(height, width, self.side, max(feature.stride for feature in self.features))
 
-    def fit(self, samples: Samples, job: Job) -> "FittedHeads":
-        first, *others = (term.head.fit(_evidence(samples, term)) for term in self.terms)
+    def fitter(self, embedder: Embedder, job: Job) -> Callable[[Samples], "FittedHeads"]:
+        return partial(self._fit, embedder)
+
+    def _fit(self, embedder: Embedder, samples: Samples) -> "FittedHeads":
+        first, *others = (term.head.fit(_evidence(samples, term, len(embedder.plan.windows))) for term in self.terms)
         shortfall = FEW_PARTS / len(np.unique(samples.parts))
         spread = first.spread * min(max(1, shortfall**WIDENING_POWER), MAX_WIDENING)
         weights = 1.0, *(spread / head.spread for head in others)
         fitted = map(FittedTerm, (first, *others), (term.feature for term in self.terms), weights)
         layers = dict.fromkeys(layer.name for feature in self.features for layer in feature.layers)
-        return FittedHeads(tuple(fitted), samples.embedder, {"side": self.side, "layers": list(layers)})
+        return FittedHeads(tuple(fitted), embedder, {"side": self.side, "layers": list(layers)})
 
 
 @dataclass(frozen=True)
@@ -99,11 +102,10 @@ class FittedHeads:
         return ".onnx", self.network().model.SerializeToString()
 
 
-def _evidence(samples: Samples, term: Term) -> Evidence:
+def _evidence(samples: Samples, term: Term, windows: int) -> Evidence:
     step = 1
     if term.most:
         # A step that shared a factor with the number of windows would never reach some of them.
-        windows = len(samples.embedder.plan.windows)
         step = next(n for n in count(-(-len(samples.good) // term.most)) if math.gcd(n, windows) == 1)
     every = slice(None, None, step)
     return Evidence(samples.good.take(every)[term.feature], samples.parts[every], samples.changes[term.feature])

@@ -1,6 +1,6 @@
 """What a recipe must provide. Preprocessing, screening, calibration, checking and writing are done for it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -58,8 +58,6 @@ class Samples:
     """A number for each of `good`, shared by the views of one part."""
     changes: Features
     """What drawn blemishes added to some views of the same frames."""
-    embedder: Embedder
-    """What made them."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,8 @@ class Recipe(Protocol):
     def view_size(self, height: int, width: int) -> tuple[int, int]:
         """The network's input for a window of this size."""
 
-    def fit(self, samples: Samples, job: Job) -> Fitted: ...
+    def fitter(self, embedder: Embedder, job: Job) -> Callable[[Samples], Fitted]:
+        """For one series of fits, such as a cross-validation's, which may share a costly set-up."""
 
 
 def check_side(side: int) -> None:

@@ -9,31 +9,33 @@ from oddspot.frames import Array
 from oddspot_export.progress import Progress, silent, track
 from oddspot_zoo.heads.algebra import folds_of
 from oddspot_zoo.recipes.interface import Fitted
-from oddspot_zoo.training.learner import Example, Learner, count_parts, first_of_each_part, measure, parts_of, pick
+from oddspot_zoo.training.learner import Example, Fitter, count_parts, first_of_each_part, measure, parts_of, pick
 
 # Under this, each part that a fold lacks lifts its distances, and so the threshold. So there are twice the folds.
 FEW_PARTS = 16
 HELD_SHARE = 5  # a recipe with one fit holds out one part in this many
 
 
-def fit_blind(learner: Learner, examples: Sequence[Example], rng: np.random.Generator) -> tuple[Fitted, Array]:
+def fit_blind(
+    fit: Fitter, examples: Sequence[Example], rng: np.random.Generator, progress: Progress = silent
+) -> tuple[Fitted, Array]:
     """The fit that ships, and a held-out distance and peak, [parts, 2], for each part that calibrates it."""
     # More shots of a part are no more evidence of how parts vary.
     first = np.isin(np.arange(len(examples)), first_of_each_part(examples))
-    if learner.recipe.needs.folds == 1:
+    if fit.needs.folds == 1:
         fold = in_runs(examples, HELD_SHARE, rng)
         held = fold == 0 if (first & (fold == 0)).sum() > 1 else fold <= np.unique(fold)[1]  # a spread takes two
-        fitted = learner.fit(pick(examples, ~held), rng)
+        fitted = fit(pick(examples, ~held), rng)
         return fitted, measure(fitted, pick(examples, held & first))
-    folds = learner.recipe.needs.folds * (2 if first.sum() < FEW_PARTS else 1)
-    held_out = cross_validate(learner, examples, in_runs(examples, folds, rng), rng, learner.job.progress)[first]
-    fitted = learner.fit(examples, rng)
+    folds = fit.needs.folds * (2 if first.sum() < FEW_PARTS else 1)
+    held_out = cross_validate(fit, examples, in_runs(examples, folds, rng), rng, progress)[first]
+    fitted = fit(examples, rng)
     # Matters only for near-identical frames, where two fits differ by more than the frames do.
     return fitted, np.maximum(held_out, measure(fitted, pick(examples, first)))
 
 
 def cross_validate(
-    learner: Learner,
+    fit: Fitter,
     examples: Sequence[Example],
     fold: Array,
     rng: np.random.Generator,
@@ -46,9 +48,9 @@ def cross_validate(
     def blind(task: tuple[Array, np.random.Generator]) -> Array:
         held, own = task
         others = ~held if trusted is None or count_parts(pick(examples, ~held & trusted)) < 2 else ~held & trusted
-        return measure(learner.fit(pick(examples, others), own), pick(examples, held))
+        return measure(fit(pick(examples, others), own), pick(examples, held))
 
-    workers = None if learner.recipe.needs.concurrent else 1
+    workers = None if fit.needs.concurrent else 1
     results = parallel_map(blind, zip(masks, rng.spawn(len(masks)), strict=True), workers)
     held_out = np.empty((len(examples), 2))
     for held, values in zip(masks, track(results, "Calibrating", len(masks), progress), strict=True):

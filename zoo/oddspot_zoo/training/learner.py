@@ -1,6 +1,6 @@
 """A recipe that is ready for one camera's frames, and the examples that it learns from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -12,7 +12,7 @@ from oddspot_export.preprocess.plan import Plan
 from oddspot_export.shots import Shot
 from oddspot_zoo.backbones.embedder import Embedder
 from oddspot_zoo.backbones.features import Features
-from oddspot_zoo.recipes.interface import Fitted, Job, Recipe, Samples
+from oddspot_zoo.recipes.interface import Fitted, Job, Needs, Recipe, Samples
 
 BATCH = 64  # views measured at once
 
@@ -52,14 +52,24 @@ class Learner:
     def plan(self) -> Plan:
         return self.embedder.plan
 
-    def fit(self, examples: Sequence[Example], rng: np.random.Generator) -> Fitted:
+    def fitter(self) -> "Fitter":
+        """A new one for each series of fits, so that none depends on another series."""
+        return Fitter(self.recipe.needs, self.recipe.fitter(self.embedder, self.job))
+
+
+@dataclass(frozen=True)
+class Fitter:
+    needs: Needs
+    fit_samples: Callable[[Samples], Fitted]
+
+    def __call__(self, examples: Sequence[Example], rng: np.random.Generator) -> Fitted:
         """On as many of their views as the recipe takes."""
         each = len(examples[0].features)
-        chosen = np.sort(rng.permutation(each * len(examples))[: self.recipe.needs.capacity])
+        chosen = np.sort(rng.permutation(each * len(examples))[: self.needs.capacity])
         frames, views = np.divmod(chosen, each)
         good = Features.join([examples[frame].features.take(views[frames == frame]) for frame in np.unique(frames)])
         changes = Features.join([example.changes for example in examples])
-        return self.recipe.fit(Samples(good, parts_of(examples)[frames], changes, self.embedder), self.job)
+        return self.fit_samples(Samples(good, parts_of(examples)[frames], changes))
 
 
 def measure(fitted: Fitted, examples: Sequence[Example]) -> Array:

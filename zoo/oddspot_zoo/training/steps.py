@@ -89,11 +89,12 @@ def read(shots: Sequence[Shot], recipe: Recipe, layout: Layout, job: Job) -> Les
 
 def fit(lessons: Lessons) -> Fit:
     """Fit the recipe and the guards, and measure each part with a fit that has not seen it."""
+    learner, draws = lessons.learner, copy.deepcopy(lessons.draws)
     with one_blas_thread():
-        fitted, held_out = fit_blind(lessons.learner, lessons.examples, copy.deepcopy(lessons.draws))
+        fitted, held_out = fit_blind(learner.fitter(), lessons.examples, draws, learner.job.progress)
     guards = Guards.fit([example.readings for example in lessons.examples])
     good = [example.shot for example in lessons.examples]
-    return Fit(lessons.learner, fitted, held_out, guards, good, lessons.selection)
+    return Fit(learner, fitted, held_out, guards, good, lessons.selection)
 
 
 def calibrate(

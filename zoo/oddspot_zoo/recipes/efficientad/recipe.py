@@ -2,9 +2,9 @@
 
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from oddspot_export.files import check_output
 from oddspot_export.preprocess.plan import Plan, fit_area
 from oddspot_export.quiet import quiet
 from oddspot_zoo.backbones.backbone import PIXELS
+from oddspot_zoo.backbones.embedder import Embedder
 from oddspot_zoo.backbones.features import Feature, Features
 from oddspot_zoo.catalogue.index import SHELF
 from oddspot_zoo.catalogue.pulling import pull
@@ -75,8 +76,11 @@ class EfficientAd:
         usual = SIDE if self.loaded.size == "cpu" and height * width >= TINY**2 else PUBLISHED_SIDE
         return fit_area(height, width, self.side or usual, SIDE_STEP)
 
-    def fit(self, samples: Samples, job: Job) -> "FittedEfficientAd":
-        views, size, plan = samples.good.stored[VIEWS], self.loaded.size, samples.embedder.plan
+    def fitter(self, embedder: Embedder, job: Job) -> Callable[[Samples], "FittedEfficientAd"]:
+        return partial(self._fit, embedder.plan, job)
+
+    def _fit(self, plan: Plan, job: Job, samples: Samples) -> "FittedEfficientAd":
+        views, size = samples.good.stored[VIEWS], self.loaded.size
         steps = self.steps or min(MOST_STEPS, max(FEWEST_STEPS, EPOCHS * len(views)))
         lesson = Lesson(views, None, find_images(self.photos) if self.photos else [], steps, size)
         with torch.random.fork_rng(devices=[]):

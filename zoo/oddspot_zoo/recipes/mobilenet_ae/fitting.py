@@ -1,7 +1,5 @@
 """The published schedule (Adamax, learning rate 0.001, MSE, 50 epochs), as one traced step used by every fit."""
 
-import threading
-from functools import lru_cache
 from typing import Any
 
 import keras
@@ -16,24 +14,6 @@ BATCH = 32  # this and the betas are Keras' defaults
 LEARNING_RATE, BETA_1, BETA_2 = 1e-3, 0.9, 0.999
 
 
-_ONE_AT_A_TIME = threading.Lock()
-
-
-def fit_autoencoder(samples: Array, seed: int) -> Any:
-    """A Keras model of its own, for scaled [n, features] samples."""
-    with _ONE_AT_A_TIME:
-        weights = _trainer(samples.shape[1], seed).fit(samples)
-    model = autoencoder(samples.shape[1])
-    model.set_weights(weights)
-    return model
-
-
-@lru_cache(maxsize=1)
-def _trainer(features: int, seed: int) -> "Trainer":
-    """Tracing takes as long as a small fit, so the fits of a cross-validation share it."""
-    return Trainer(features, seed)
-
-
 def start_at_mean(model: Any, samples: Array) -> None:
     """Or the few hundred steps of a small training set would go into finding it."""
     model.layers[-1].bias.assign(samples.mean(0))
@@ -41,30 +21,31 @@ def start_at_mean(model: Any, samples: Array) -> None:
 
 
 class Trainer:
-    """Each fit starts from the same weights, moments and dropout seed, so none depends on an earlier one."""
+    """Tracing takes as long as a small fit, so a series of fits shares one traced model, and each starts it afresh."""
 
     def __init__(self, features: int, seed: int) -> None:
         keras.utils.set_random_seed(seed)
         self.model = autoencoder(features)
-        self._seed = seed
+        self._rng = np.random.default_rng(seed)
         self._learnt = [variable.value for variable in self.model.trainable_variables]
         self._moments = [[tf.Variable(tf.zeros_like(variable)) for _ in range(2)] for variable in self._learnt]
-        state = self.model.variables + [moment for pair in self._moments for moment in pair]
+        state = self.model.weights + [moment for pair in self._moments for moment in pair]
         self._start = [(variable, variable.numpy()) for variable in state]
         self._step = tf.function(self._update, autograph=False)
 
-    def fit(self, samples: Array) -> list[Array]:
-        """The autoencoder's weights for scaled [n, features] samples."""
+    def fit(self, samples: Array) -> Any:
+        """An autoencoder of its own, for scaled [n, features] samples."""
         for variable, value in self._start:
             variable.assign(value)
         start_at_mean(self.model, samples)
-        rng = np.random.default_rng(self._seed)
-        order = np.concatenate([rng.permutation(len(samples)) for _ in range(EPOCHS)])
+        order = np.concatenate([self._rng.permutation(len(samples)) for _ in range(EPOCHS)])
         batches = np.resize(order, (-(-len(order) // BATCH), BATCH))  # one shape, so one trace
         for step, batch in enumerate(batches, 1):
             self._step(samples[batch], np.full(1, BETA_1**step, np.float32))
         self._settle(samples)
-        return list(self.model.get_weights())
+        fitted = autoencoder(samples.shape[1])
+        fitted.set_weights(self.model.get_weights())
+        return fitted
 
     def _update(self, batch: tf.Tensor, decay: tf.Tensor) -> None:
         with tf.GradientTape() as tape:

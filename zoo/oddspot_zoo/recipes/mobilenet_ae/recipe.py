@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,7 @@ from oddspot_zoo.backbones.backbone import MOBILENET_V2, Trunk
 from oddspot_zoo.backbones.embedder import Embedder
 from oddspot_zoo.backbones.features import Feature, Features, recentre
 from oddspot_zoo.recipes.interface import Credit, Job, Needs, Samples, check_side
-from oddspot_zoo.recipes.mobilenet_ae.fitting import EPOCHS, fit_autoencoder
+from oddspot_zoo.recipes.mobilenet_ae.fitting import EPOCHS, Trainer
 from oddspot_zoo.recipes.mobilenet_ae.model import FLOOR, WIDTHS, detector
 
 # In training this comes from onnxruntime, which is several times quicker at it than TensorFlow.
@@ -50,11 +50,16 @@ class MobileNetAe:
         short, long = fit_area(1000, round(1000 * ratio), self.side, LAST.stride // 2)
         return (short, long) if height <= width else (long, short)
 
-    def fit(self, samples: Samples, job: Job) -> "FittedAe":
-        good = _flattened(samples.good)
-        low, span = good.min(0), np.maximum(np.ptp(good, axis=0), np.float32(MIN_SPAN))
+    def fitter(self, embedder: Embedder, job: Job) -> Callable[[Samples], "FittedAe"]:
+        trainer = Trainer(math.prod(LAST.shape(embedder.plan.view)), job.seed)
         settings = {"side": self.side, "widths": list(WIDTHS), "epochs": EPOCHS}
-        return FittedAe(low, span, fit_autoencoder((good - low) / span, job.seed), samples.embedder, settings)
+
+        def fit(samples: Samples) -> FittedAe:
+            good = _flattened(samples.good)
+            low, span = good.min(0), np.maximum(np.ptp(good, axis=0), np.float32(MIN_SPAN))
+            return FittedAe(low, span, trainer.fit((good - low) / span), embedder, settings)
+
+        return fit
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def screen(learner: Learner, shots: Sequence[Shot], rng: np.random.Generator) ->
     if not has_enough_copies(learner, examples):
         examples = read_to_fit(learner, [example.shot for example in examples], parts=parts_of(examples))
 
-    pooled = cross_validate(learner, examples, in_turn(examples, FOLDS), rng)[:, 0]
+    pooled = cross_validate(learner.fitter(), examples, in_turn(examples, FOLDS), rng)[:, 0]
     lots = lots_of(everything)
     for root in dict.fromkeys(shot.root for shot in shots):  # a folder that the user named is good by their word
         if len(own := {folder: lot for folder, lot in lots.items() if shots[lot[0]].root == root}) > 1:
@@ -89,7 +89,7 @@ def _unmasked(
         trusted = np.zeros(len(examples), bool)
         for lot in lots:  # some of each, or a small lot would be odd as a whole
             trusted[lot] = distances[lot] <= np.quantile(distances if len(lot) < MIN_IMAGES else distances[lot], share)
-        fresh = cross_validate(learner, examples, in_turn(examples, folds), rng, trusted=trusted)[:, 0]
+        fresh = cross_validate(learner.fitter(), examples, in_turn(examples, folds), rng, trusted=trusted)[:, 0]
         return _with_rare_kinds_kept(fresh, pooled) if count_parts(examples) < RARE_KIND_PARTS else fresh
 
     few = count_parts(examples) < MIN_PARTS_TO_UNMASK

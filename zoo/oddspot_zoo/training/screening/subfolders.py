@@ -99,8 +99,9 @@ def _how_far(
     some = evenly(reference, REFERENCE_FRAMES)
     parts = parts_of(some) if count_parts(some) >= MIN_IMAGES else None
     known = read_to_fit(learner, [example.shot for example in some], STAGE, parts)
-    scale = Scale.fit(cross_validate(learner, known, in_runs(known, FOLDS, rng), rng)[:, 0])
-    model, harmless = learner.fit(known, rng), -np.inf
+    fit = learner.fitter()
+    scale = Scale.fit(cross_validate(fit, known, in_runs(known, FOLDS, rng), rng)[:, 0])
+    model, harmless = fit(known, rng), -np.inf
     if known[0].windows == 1:
         blemished = Features.join([example.unshifted + example.changes for example in known])
         harmless = np.quantile(model.measure(blemished)[0], HARMLESS)
