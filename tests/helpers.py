@@ -1,3 +1,4 @@
+import io
 import os
 import subprocess
 import sys
@@ -34,6 +35,12 @@ def cli(*arguments, status=0):
 def python(code, *arguments, **options):
     command = [sys.executable, "-c", code, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, timeout=120, **options)
+
+
+def encoded(image, kind, **options):
+    stream = io.BytesIO()
+    image.save(stream, kind, **options)
+    return stream.getvalue()
 
 
 def save(folder, frames, suffix=".png"):

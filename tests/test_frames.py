@@ -1,7 +1,5 @@
 """Images as cameras and people deliver them."""
 
-import io
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,18 +8,13 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 import oddspot
+from helpers import encoded
 from oddspot.folders import find_images
 from oddspot.frames import FrameSpec, conform, decode
 
 pictures = st.tuples(st.integers(1, 24), st.integers(1, 24), st.sampled_from([1, 3])).flatmap(
     lambda shape: arrays(np.uint8, shape)
 )
-
-
-def encoded(image, kind, **options):
-    stream = io.BytesIO()
-    image.save(stream, kind, **options)
-    return stream.getvalue()
 
 
 def test_every_form_of_one_grey_picture_gets_one_score(detector, bad):

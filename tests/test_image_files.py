@@ -10,6 +10,7 @@ from PIL import Image, ImageFile, ImageOps
 
 import oddspot
 import oddspot_zoo
+from helpers import encoded
 from oddspot.frames import decode
 from oddspot_zoo.demo.drawn import bar
 
@@ -34,12 +35,6 @@ def tiff(*pages, **options):
     return stream.getvalue()
 
 
-def by_pillow(image, kind, **options):
-    stream = io.BytesIO()
-    image.save(stream, kind, **options)
-    return stream.getvalue()
-
-
 def packed_12_bit(pixels):
     """Not every version of tifffile writes these, so a 16-bit file's tag and samples are replaced."""
     data = bytearray(tiff(pixels))
@@ -52,7 +47,7 @@ def packed_12_bit(pixels):
 
 def two_page_gif():
     first, second = (Image.fromarray(BYTES[..., channel]) for channel in (0, 1))
-    return Image.open(io.BytesIO(by_pillow(first, "GIF", save_all=True, append_images=[second])))
+    return Image.open(io.BytesIO(encoded(first, "GIF", save_all=True, append_images=[second])))
 
 
 FILES = {
@@ -98,7 +93,7 @@ def test_a_pil_image_of_the_file_gives_the_same(name):
     ],
 )
 def test_other_kinds_of_pixel_look_as_they_do_in_pillow(mode, kind, options):
-    data = by_pillow(Image.fromarray(BYTES).convert(mode), kind, **options)
+    data = encoded(Image.fromarray(BYTES).convert(mode), kind, **options)
     expected = np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))
     np.testing.assert_allclose(np.broadcast_to(decode(data), expected.shape), expected, atol=1)
 
@@ -109,7 +104,7 @@ def test_a_grey_file_is_turned_upright(kind, orientation):
     image = Image.fromarray(BYTES[..., 0])
     image.getexif()[0x0112] = orientation
     expected = np.asarray(ImageOps.exif_transpose(image))
-    np.testing.assert_array_equal(decode(by_pillow(image, kind, exif=image.getexif()))[..., 0], expected)
+    np.testing.assert_array_equal(decode(encoded(image, kind, exif=image.getexif()))[..., 0], expected)
 
 
 def test_a_model_trained_on_12_bit_pgm_gives_the_same_score_for_the_array(tmp_path):
@@ -141,7 +136,7 @@ def test_what_cannot_be_read_rightly_is_refused_for_the_true_reason(write, cause
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM"])
 def test_a_cut_file_is_an_error_even_if_the_host_lets_pillow_load_it(good, kind, monkeypatch):
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
-    data = by_pillow(Image.open(good), kind)
+    data = encoded(Image.open(good), kind)
     cut = data[: len(data) * 3 // 4]
     for frame in [cut] if kind == "WEBP" else [cut, Image.open(io.BytesIO(cut))]:  # Pillow opens no cut WebP
         with pytest.raises(oddspot.FrameError):

@@ -1,6 +1,6 @@
 """The connected patches of a small mask.
 
-SciPy has this, but would be half of the runtime's install, and importing it would delay a line's first reject.
+SciPy has this, but would make the runtime's install half as large again, and its import would delay the first reject.
 """
 
 from collections.abc import Iterator
