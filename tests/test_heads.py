@@ -1,12 +1,16 @@
 """Backbones, features, and each head on features whose structure is known."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 import oddspot
-from helpers import ENGINES, dotted, texture
+from helpers import ENGINES, FIXTURES, dotted, texture
 from oddspot.engines import open_engine
 from oddspot.frames import FrameSpec
 from oddspot.modelfile import ModelFile
@@ -16,14 +20,17 @@ from oddspot_export.graph.builder import Graph
 from oddspot_export.graph.tracing import name_of, traced
 from oddspot_export.preprocess.plan import Plan
 from oddspot_export.shots import as_shots
-from oddspot_zoo.backbones.backbone import MOBILENET_V2
+from oddspot_zoo.backbones.backbone import MOBILENET_V2, MOBILENET_V3, PIXELS
 from oddspot_zoo.backbones.embedder import Embedder
 from oddspot_zoo.backbones.features import Feature
 from oddspot_zoo.heads import residual
-from oddspot_zoo.heads.algebra import FLOOR
-from oddspot_zoo.heads.gaussian import Gaussian
+from oddspot_zoo.heads.algebra import FLOOR, soft_maximum
+from oddspot_zoo.heads.colours import Colours
+from oddspot_zoo.heads.critic import Critic
 from oddspot_zoo.heads.interface import Evidence, Oddness
 from oddspot_zoo.heads.levels import Levels
+from oddspot_zoo.heads.pooled import Pooled
+from oddspot_zoo.heads.quadratic import Quadratic
 from oddspot_zoo.heads.residual import Residual
 from oddspot_zoo.recipes.composed import Composed, Term
 from oddspot_zoo.recipes.interface import Job, Needs
@@ -47,18 +54,45 @@ def flawed(x, direction, size=8):
     return marked
 
 
-def fitted(head, good):
-    blank = np.zeros_like(good[:40])
-    changes = blank + FLAW[:, None, None].astype("f") * (np.indices((ROWS, COLUMNS)).sum(0) % 4 == 0)
-    return head.fit(Evidence(good, np.arange(len(good)), changes))
+def fitted(head, good, flaw=FLAW):
+    marks = np.tile(np.indices(good.shape[2:]).sum(0) % 4 == 0, (40, 1, 1)).astype(np.float32)
+    drawn = good[:40] + 6 * np.float32(flaw)[:, None, None] * marks[:, None]
+    return head.fit(Evidence(good, np.arange(len(good)), drawn, good[:40], marks))
 
 
-def test_the_backbone_gives_timms_outputs_in_the_shapes_that_it_states(data):
+def embedded(backbone, wanted, view):
+    plan = Plan(FrameSpec(*view.shape[2:], 3, "uint8"), view.shape[2:], (0, 255), ())
+    return Embedder(backbone.load(), wanted, plan)(view)
+
+
+def test_mobilenet_v3_gives_timms_outputs():
+    """The fixture holds timm's own answer for this pattern: each channel's cell in row 1, column 2."""
+    channel, y, x = np.indices((3, 64, 96))
+    view = np.float32(0.5 + 0.4 * np.sin(x / 5 + channel) * np.cos(y * x / 300))[None]
+    reference = json.loads((FIXTURES / "mobilenetv3_features.json").read_text())
+    wanted = [Feature(layer.name, (layer,), layer.stride) for layer in MOBILENET_V3.layers(*reference)]
+    found = embedded(MOBILENET_V3, wanted, view)
+    for feature in wanted:
+        np.testing.assert_allclose(found[feature][0, :, 1, 2], reference[feature.name], atol=5e-3)
+
+
+def test_blocks_are_means_of_the_pixels_and_a_halved_pass_sees_the_halved_view():
+    view = np.random.default_rng(0).random((1, 3, 64, 96), np.float32)
+    blocks = [Feature(f"by{side}", (PIXELS,), side) for side in (2, 4, 8)]
+    far, near = (Feature("f", MOBILENET_V3.layers("block_5", shrink=shrink), 8 * shrink) for shrink in (2, 1))
+    found = embedded(MOBILENET_V3, [*blocks, far], view)
+    for feature in blocks:
+        side = feature.stride
+        means = view.reshape(1, 3, 64 // side, side, 96 // side, side).mean((3, 5))
+        np.testing.assert_allclose(found[feature], means, atol=1e-5)
+    np.testing.assert_allclose(found[far], embedded(MOBILENET_V3, [near], found[blocks[0]])[near], atol=1e-3)
+
+
+def test_mobilenet_v2_gives_timms_outputs_in_the_shapes_that_it_states(data):
     reference = np.load(data / "reference/mobilenetv2_features.npz")
     layers = MOBILENET_V2.layers("block_5", "block_9", "block_12", "block_15")
     wanted = [Feature(layer.name, (layer,), layer.stride) for layer in layers]
-    embedder = Embedder(MOBILENET_V2.load(), wanted, Plan(FrameSpec(128, 128, 3, "uint8"), (128, 128), (0, 255), ()))
-    found = embedder(reference["image"].transpose(2, 0, 1)[None] / np.float32(255))
+    found = embedded(MOBILENET_V2, wanted, reference["image"].transpose(2, 0, 1)[None] / np.float32(255))
     for feature in wanted:
         assert found[feature].shape[1:] == feature.shape((128, 128))
         np.testing.assert_allclose(found[feature][0], reference[feature.name].squeeze(), atol=1e-3)
@@ -93,11 +127,49 @@ def test_the_residual_head_finds_a_local_flaw_and_favours_what_blemishes_change(
     assert shown.distance.mean() > other.distance.mean() + head.spread
 
 
-def test_the_gaussian_head_has_unit_energy_on_good_views_and_peaks_at_a_flaw():
+@pytest.mark.parametrize("kind", [Quadratic, Critic])
+def test_a_trained_head_finds_a_flaw_in_one_cell_that_is_lost_in_the_noise_of_all_channels(kind):
     rng = np.random.default_rng(0)
-    head, good = fitted(Gaussian, features(rng, 100)), features(rng, 50)
-    assert np.exp(head.measure(good).cells).mean() == pytest.approx(1 + FLOOR, abs=0.05)
-    assert (head.measure(flawed(good, FLAW, 15)).cells.reshape(50, -1).argmax(1) == 2 * COLUMNS + 5).all()
+    head, good = fitted(kind, features(rng, 100, pose=0)), features(rng, 100, pose=0)
+    limit, marked = np.quantile(head.measure(good).distance, 0.9), flawed(good, FLAW, 6)
+    assert (head.measure(marked).distance > limit).mean() > 0.8
+    plain_good, plain_marked = (np.square(x).sum(1).max((1, 2)) for x in (good, marked))
+    assert (plain_marked > np.quantile(plain_good, 0.9)).mean() < 0.6
+
+
+@pytest.mark.parametrize("kind", [Quadratic, Critic, Pooled])
+def test_a_gross_defect_that_is_like_no_drawn_flaw_still_counts(kind):
+    rng = np.random.default_rng(0)
+    head, good = fitted(kind, features(rng, 100)), features(rng, 50)
+    other = np.float32(rng.normal(0, 12, (50, CHANNELS)) * (1 - FLAW))
+    assert np.median(head.measure(flawed(good, other, 1)).distance) > head.measure(good).distance.max()
+
+
+def test_the_pooled_head_finds_a_faint_defect_that_covers_the_view():
+    rng = np.random.default_rng(0)
+    head, good = fitted(Pooled, features(rng, 100)), features(rng, 50)
+    faint = good + np.float32(1.5 * FLAW)[:, None, None]
+    assert head.measure(faint).distance.min() > head.measure(good).distance.max()
+
+
+def lit(rng, count, part=1.0):
+    """An orange part on a grey belt, under a lamp that varies by 10%."""
+    x = np.full((count, 3, 12, 12), 0.3)
+    x[:, :, 3:9, 3:9] = np.array([0.8, 0.5, 0.2])[:, None, None] * np.reshape(part, (-1, 1, 1))
+    return np.float32(x * rng.uniform(0.9, 1.1, (count, 1, 1, 1)) + rng.normal(0, 0.01, x.shape))
+
+
+@pytest.mark.parametrize("part", [0.9, (1, 0.9, 1)], ids=["darker", "redder"])
+def test_the_colours_head_tells_a_part_that_changes_from_a_lamp_that_does(part):
+    rng = np.random.default_rng(0)
+    head = fitted(Colours, lit(rng, 100), np.ones(3))
+    assert head.measure(lit(rng, 50, part)).distance.min() > head.measure(lit(rng, 50)).distance.max()
+
+
+@given(arrays(np.float32, (2, 9), elements=st.floats(-1e4, 1e4, width=32)), st.floats(0.5, 8))
+def test_a_soft_maximum_lies_between_the_mean_and_the_maximum(values, sharpness):
+    soft = soft_maximum(values, sharpness)
+    assert (soft <= values.max(1) + 0.01).all() and (soft >= values.mean(1) - 0.01).all()
 
 
 def blocks(rng, count):
@@ -111,15 +183,16 @@ def test_the_levels_head_sees_a_level_that_is_new_to_its_place_although_one_trai
     good[7, :, 0, 0] = 0.9
     views[1, :, 0, 0] = views[2, :, 5, 9] = 0.9  # far from the bright half, and beside it
     views[3, :, 11, 19] = 0.3
-    distances = Levels.fit(Evidence(good, np.arange(40), good[:0])).measure(views).distance
+    distances = fitted(Levels, good, np.ones(3)).measure(views).distance
     assert (distances > 0).tolist() == [False, True, False, True]
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("kind", [Residual, Gaussian, Levels])
+@pytest.mark.parametrize("kind", [Residual, Quadratic, Critic, Pooled, Colours, Levels])
 def test_each_heads_nodes_give_what_it_measures(kind, engine):
     rng = np.random.default_rng(0)
-    head, x, graph = fitted(kind, features(rng, 40)), features(rng, 1), Graph()
+    views, flaw = (lit, np.ones(3)) if kind in (Colours, Levels) else (features, FLAW)
+    head, x, graph = fitted(kind, views(rng, 40), flaw), views(rng, 1), Graph()
     expected = {name: values for name, values in vars(head.measure(x)).items() if values is not None}
     nodes = vars(head.measure(traced(graph, graph.input("x", x.shape), x.shape)))
     model = graph.model(**{name: (name_of(nodes[name]), values.shape) for name, values in expected.items()})
@@ -145,8 +218,8 @@ def test_a_new_head_and_recipe_need_nothing_but_themselves(tmp_path):
             return Oddness(cells.max((1, 2, 3)), cells)
 
     class Simple(Composed):
-        name, needs, backbone = "simple", Needs(folds=3), MOBILENET_V2
-        terms = (Term(FromMean, Feature("early", MOBILENET_V2.layers("block_2"), stride=4)),)
+        name, needs, backbone = "simple", Needs(folds=3), MOBILENET_V3
+        terms = (Term(FromMean, Feature("early", MOBILENET_V3.layers("block_2"), stride=4)),)
 
     rng = np.random.default_rng(0)
     lessons = read(as_shots(texture(rng, 96, 96) for _ in range(30)), Simple(side=96), Layout(), Job())

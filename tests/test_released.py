@@ -23,7 +23,7 @@ from helpers import ENGINES, FIXTURES, ROOT, cli, save
 from oddspot.frames import decode
 from oddspot_export.files import write_whole
 from oddspot_export.graph.builder import Graph
-from oddspot_zoo.backbones.backbone import MOBILENET_V2
+from oddspot_zoo.backbones.backbone import MOBILENET_V3
 from oddspot_zoo.demo.drawn import pill
 
 MODELS = ("regions.onnx", "ring.onnx", "followed.onnx", "large.onnx", "followed-ir.xml", "regions-int8.onnx")
@@ -93,7 +93,7 @@ def test_every_name_that_the_manuals_show_is_exported(released):
 def desk(pills, model, tmp_path, monkeypatch):
     """A folder with every file that the manual's examples name. Returns the variables that they take for granted."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("ODDSPOT_BACKBONES", str(MOBILENET_V2.weights.path().parent))
+    monkeypatch.setenv("ODDSPOT_BACKBONES", str(MOBILENET_V3.weights.path().parent))
     monkeypatch.setenv("ODDSPOT_CACHE", str(tmp_path / "cache"))
     rng = np.random.default_rng(0)
     for name in ("good", "held-out-good", "frames"):

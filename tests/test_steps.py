@@ -14,10 +14,11 @@ from oddspot_export.detector.challenge import challenge
 from oddspot_export.detector.writer import write_detector
 from oddspot_export.shots import as_shots
 from oddspot_zoo.backbones.features import Features
-from oddspot_zoo.recipes.fast import BLOCKS, Fast
+from oddspot_zoo.recipes.fast import Fast
+from oddspot_zoo.recipes.features import BLOCKS
 from oddspot_zoo.recipes.interface import Job, Needs
 from oddspot_zoo.training.holdout import fit_blind
-from oddspot_zoo.training.learner import Example, Fitter
+from oddspot_zoo.training.learner import Example, Fitter, Flawed
 from oddspot_zoo.training.steps import calibrate, fit, read
 
 
@@ -69,7 +70,7 @@ def test_train_takes_frames_in_memory_names_them_by_index_and_leaves_them_as_the
 def test_no_frame_is_calibrated_by_a_fit_that_saw_its_part(folds):
     def memorise(samples):
         """The distance is 0 for a value that it has seen in any form, and 1 for a new one."""
-        known = np.append(samples.good[BLOCKS], samples.changes[BLOCKS])
+        known = np.concatenate([each[BLOCKS] for each in (samples.good, samples.flawed, samples.unflawed)])
 
         def measure(features):
             new = ~np.isin(features[BLOCKS], known) * 1.0
@@ -80,6 +81,9 @@ def test_no_frame_is_calibrated_by_a_fit_that_saw_its_part(folds):
     def views(value, count):
         return Features({BLOCKS: np.full((count, 1, 1, 1), value)})
 
-    examples = [Example(None, part, None, 1, views(part, 3), views(part, 1)) for part in [*range(30), 3, 3, 17]]
+    def example(part):
+        return Example(None, part, None, 1, 2, views(part, 3), Flawed(views(part, 1), np.ones((1, 1, 1)), [0]))
+
+    examples = list(map(example, [*range(30), 3, 3, 17]))
     _, held_out = fit_blind(Fitter(Needs(folds), memorise), examples, np.random.default_rng(0))
     assert len(held_out) >= 5 and held_out.min() == 1

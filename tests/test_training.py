@@ -14,7 +14,7 @@ from helpers import ENGINES, allowed, bare, dotted, python, save, texture
 from oddspot.folders import find_images
 from oddspot.frames import decode
 from oddspot_export import TrainingError
-from oddspot_zoo.backbones.backbone import MOBILENET_V2
+from oddspot_zoo.backbones.backbone import MOBILENET_V3
 
 
 def test_real_products_keep_the_promised_rate_and_catch_their_defects(data, tmp_path):
@@ -76,7 +76,7 @@ def test_a_checkpoint_exports_to_the_same_detector(pills, bad, tmp_path):
 
 
 def test_backbones_come_from_a_named_folder_with_no_framework_or_network(pills, tmp_path):
-    shutil.copy(MOBILENET_V2.weights.path(), tmp_path / "model.safetensors")
+    shutil.copy(MOBILENET_V3.weights.path(), tmp_path / "model.safetensors")
     code = """
 import sys
 sys.modules.update(dict.fromkeys(["torch", "tensorflow", "keras", "requests", "openvino"]))

@@ -1,15 +1,16 @@
-"""Runs in anomalib's own environment: train one model, score the test images, export ONNX.
+"""Runs in anomalib's own environment: train one model, score some folders of images, and perhaps export ONNX.
 
-python peer_training.py MODEL PRODUCT_FOLDER OUTPUT_FOLDER
+python peer_training.py MODEL PRODUCT_FOLDER OUTPUT_FOLDER export|- TEST_FOLDER...
 """
 
 import json
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 
-def main(name: str, product: Path, output: Path) -> None:
+def main(name: str, product: Path, output: Path, export: bool, tests: list[Path]) -> None:
     start = time.perf_counter()
     import torch
     from anomalib import models
@@ -18,8 +19,9 @@ def main(name: str, product: Path, output: Path) -> None:
     from anomalib.engine import Engine
 
     torch.manual_seed(0)
+    if not export:  # only exported models are timed
+        quicken_coreset()
     plain = {"post_processor": False, "evaluator": False, "visualizer": False}  # raw scores, and no test image seen
-    record: dict[str, object] = {}
     if name == "EfficientAD-S":  # untrained, for its speed alone
         model = models.EfficientAd(**plain)
     else:
@@ -28,16 +30,30 @@ def main(name: str, product: Path, output: Path) -> None:
         Engine(default_root_dir=output, limit_val_batches=0, enable_progress_bar=False, logger=False).fit(
             model, datamodule=data
         )
-        record["training_s"] = time.perf_counter() - start
-        model.eval()
-        with torch.no_grad():
-            record["scores"] = {
-                str(path): model(read_image(path, as_tensor=True)[None]).pred_score.item()
-                for path in sorted(product.glob("test/*/*"))
-            }
-    model.eval().to_onnx(output, input_size=(256, 256))
-    (output / "record.json").write_text(json.dumps(record))
+    seconds = time.perf_counter() - start
+    model.eval()
+    with torch.no_grad():
+        paths = [path for folder in tests for path in sorted(folder.glob("*/*"))]
+        scores = {str(path): model(read_image(path, as_tensor=True)[None]).pred_score.item() for path in paths}
+    if export:
+        model.to_onnx(output, input_size=(256, 256))
+    (output / "record.json").write_text(json.dumps({"training_s": seconds, "scores": scores}))
+
+
+def quicken_coreset() -> None:
+    """The same greedy choice, with its distances from one product: anomalib copies all features at every step."""
+    from anomalib.models.components.sampling import KCenterGreedy
+
+    def update_distances(self: Any, cluster_center: Any) -> None:
+        if self.min_distances is None:
+            self.features = self.features - self.features.mean(0)  # which keeps the rounding small
+            self.squares = self.features.square().sum(1)
+        products = self.features @ self.features[cluster_center]
+        distances = (self.squares - 2 * products + self.squares[cluster_center]).clamp(0).sqrt()[:, None]
+        self.min_distances = distances if self.min_distances is None else self.min_distances.minimum(distances)
+
+    KCenterGreedy.update_distances = update_distances
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
+    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), sys.argv[4] == "export", list(map(Path, sys.argv[5:])))

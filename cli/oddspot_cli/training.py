@@ -66,6 +66,7 @@ def preview(frames: Path, target: Path, **settings: Any) -> None:
 @options.recipe
 @click.option("--defective", type=PATH, help="A few bad images, to raise the threshold toward them if there is room.")
 @options.false_reject_rate
+@click.option("--smallest-defect", type=int, metavar="PIXELS", help="Choose the input size and tiles that catch it.")
 @options.seed
 @options.side
 @options.backbones
@@ -86,6 +87,7 @@ def train(good: tuple[Path, ...], target: Path, **settings: Any) -> None:
     Examples:
       oddspot train good/ -o cap.onnx
       oddspot train good/ -o blister.onnx --grid 2x5 --false-reject-rate 0.5%
+      oddspot train good/ -o board.onnx --recipe fine --smallest-defect 8
     """
     start = time.perf_counter()
     layout = options.take_layout(settings)

@@ -4,8 +4,8 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -25,6 +25,21 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 GREY_TOLERANCE = 0.03
 
 
+class Sizes(NamedTuple):
+    """The smallest and largest frames of a camera whose frames vary in their proportions."""
+
+    min_height: int
+    min_width: int
+    max_height: int
+    max_width: int
+
+    def hold(self, height: int, width: int) -> bool:
+        return self.min_height <= height <= self.max_height and self.min_width <= width <= self.max_width
+
+    def __str__(self) -> str:
+        return f"{self.min_width}x{self.min_height} to {self.max_width}x{self.max_height}"
+
+
 @dataclass(frozen=True)
 class FrameSpec:
     """The camera's frame, as a model expects it."""
@@ -33,6 +48,8 @@ class FrameSpec:
     width: int
     channels: int
     dtype: str
+    sizes: Sizes | None = field(default=None, compare=False)
+    """Where frames vary, those that are stretched to this height and width."""
 
     @classmethod
     def of(cls, pixels: Array) -> "FrameSpec":
@@ -45,7 +62,8 @@ class FrameSpec:
 
     def __str__(self) -> str:
         colour = "grey" if self.channels == 1 else "colour"
-        return f"{self.width}x{self.height} {colour} {np.iinfo(self.dtype).bits}-bit"
+        stretched = f", stretched from {self.sizes}" if self.sizes else ""
+        return f"{self.width}x{self.height} {colour} {np.iinfo(self.dtype).bits}-bit{stretched}"
 
 
 def decode(frame: Frame, channel_order: ChannelOrder = "rgb") -> Array:
@@ -100,12 +118,7 @@ def conform(pixels: Array, spec: FrameSpec) -> Array:
     if pixels.shape == spec.shape and pixels.dtype == spec.dtype:
         return np.ascontiguousarray(pixels)
     height, width, channels = pixels.shape
-    stretch = (width / height) / (spec.width / spec.height)
-    if max(stretch, 1 / stretch) > ASPECT_TOLERANCE:
-        raise FrameError(
-            f"a {width}x{height} frame has other proportions than the model's {spec.width}x{spec.height}: "
-            "use this camera's own model, or crop the frame as in training"
-        )
+    _check_camera(height, width, spec)
     if (height, width) != (spec.height, spec.width):
         pixels = resize(pixels, spec.height, spec.width)
     gain = np.iinfo(spec.dtype).max / np.iinfo(pixels.dtype).max
@@ -123,6 +136,17 @@ def resize(pixels: Array, height: int, width: int) -> Array:
         return np.asarray(Image.fromarray(pixels).resize((width, height), method))
     planes = [Image.fromarray(pixels[..., c]).resize((width, height), method) for c in range(pixels.shape[2])]
     return np.stack([np.asarray(plane) for plane in planes], axis=-1)
+
+
+def _check_camera(height: int, width: int, spec: FrameSpec) -> None:
+    stretch = (width / height) / (spec.width / spec.height)
+    if spec.sizes and not spec.sizes.hold(height, width):
+        problem = f"is outside the model's sizes, {spec.sizes}"
+    elif not spec.sizes and max(stretch, 1 / stretch) > ASPECT_TOLERANCE:
+        problem = f"has other proportions than the model's {spec.width}x{spec.height}"
+    else:
+        return
+    raise FrameError(f"a {width}x{height} frame {problem}: use this camera's own model, or crop it as in training")
 
 
 def _check_size(height: int, width: int) -> None:

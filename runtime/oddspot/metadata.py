@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from oddspot.errors import ModelError, OddspotError, brief
-from oddspot.frames import MAX_PIXELS, FrameSpec
+from oddspot.frames import MAX_PIXELS, FrameSpec, Sizes
 from oddspot.modelfile import BLANK_CHECKSUM, ModelFile
 
 FORMAT_VERSION = 1
@@ -88,6 +88,8 @@ class ModelInfo:
     def to_properties(self) -> dict[str, str]:
         """The text metadata of a file, its checksum still blank."""
         info = {key: value for key, value in asdict(self).items() if key != "threshold"}
+        if sizes := info["frame"].pop("sizes"):  # beside the frame, where older runtimes pass over it
+            info["frame_sizes"] = sizes._asdict()
         return {
             FORMAT_KEY: str(FORMAT_VERSION),
             THRESHOLD_KEY: repr(self.threshold),
@@ -129,7 +131,8 @@ def check_threshold(threshold: float) -> float:
 
 
 def _parse(info: Any, threshold: float) -> ModelInfo:
-    frame = FrameSpec(**info["frame"])
+    sizes = Sizes(*(int(info["frame_sizes"][key]) for key in Sizes._fields)) if "frame_sizes" in info else None
+    frame = FrameSpec(**info["frame"], sizes=sizes)
     sized = all(type(side) is int and side > 0 for side in frame.shape) and frame.height * frame.width <= MAX_PIXELS
     if not sized or frame.channels not in (1, 3) or frame.dtype not in ("uint8", "uint16"):
         raise ValueError(f"impossible frame {frame!r}")

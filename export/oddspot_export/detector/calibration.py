@@ -40,11 +40,11 @@ class Scale(NamedTuple):
     spread: float
 
     @classmethod
-    def fit(cls, distances: Array) -> "Scale":
+    def fit(cls, distances: Array, least: float = MIN_SPREAD) -> "Scale":
         centre = float(np.median(distances))
         deviation = np.median(np.abs(distances - centre)) * _MAD_TO_SPREAD
         tail = (np.quantile(distances, _TAIL) - centre) / NormalDist().inv_cdf(_TAIL)
-        return cls(centre, float(max((deviation + tail) / 2, MIN_SPREAD)))
+        return cls(centre, float(max((deviation + tail) / 2, least)))
 
     def __call__(self, distances: Any) -> Array:
         return self.formula(np.asarray(distances, float))

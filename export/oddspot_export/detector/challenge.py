@@ -39,8 +39,11 @@ def set_aside(distances: Array) -> list[int]:
     return evenly(sorted(second_and_third_fifth.tolist()), count)
 
 
-def challenge(candidate: Candidate, progress: Progress = silent) -> Candidate:
-    """Damage the `unseen` frames, and record the smallest spots that are rejected. A blind detector is an error."""
+def challenge(candidate: Candidate, progress: Progress = silent, asked: int | None = None) -> Candidate:
+    """Damage the `unseen` frames, and record the smallest spots that are rejected. A blind detector is an error.
+
+    Spots of the `asked` size are sure to be tried, unless smaller ones are caught.
+    """
     progress(STAGE, 0, 1)
     blueprint, rig = candidate.blueprint, Rig(candidate)
     if not rig.frames:
@@ -48,8 +51,8 @@ def challenge(candidate: Candidate, progress: Progress = silent) -> Candidate:
             f"the model rejects good frames that it has not seen, such as {candidate.unseen[0]}, so nothing was "
             "written. The other images show too little of how good parts vary: add images of more parts"
         )
-    sizes = spot_sizes(blueprint.plan)
-    smallest = _smallest_caught(rig, sizes)
+    sizes = sorted({*spot_sizes(blueprint.plan), *([asked] if asked else [])})
+    smallest = _smallest_caught(rig, sizes, sizes.index(asked or sizes[-1]))
     if smallest[STRONG] is None:
         _refuse_if_blind(rig, blueprint)
     found = Challenge(smallest[STRONG], smallest[AT_EDGE], smallest[FAINT], sizes[-1], len(rig.frames), rig.threshold)
@@ -57,8 +60,8 @@ def challenge(candidate: Candidate, progress: Progress = silent) -> Candidate:
     return replace(candidate, blueprint=replace(blueprint, challenge=found), unseen=())
 
 
-def _smallest_caught(rig: Rig, sizes: Sequence[int]) -> dict[Piece, int | None]:
-    searches = {piece: _search(sizes) for piece in (STRONG, AT_EDGE, FAINT)}
+def _smallest_caught(rig: Rig, sizes: Sequence[int], latest_start: int) -> dict[Piece, int | None]:
+    searches = {piece: _search(sizes, latest_start) for piece in (STRONG, AT_EDGE, FAINT)}
     asked = {piece: next(search) for piece, search in searches.items()}
     found = {}
     while asked:  # side by side, so that one run of a tiled detector serves all three
@@ -83,12 +86,12 @@ def _shorter_side(plan: Plan) -> int:
     return min(plan.windows[0].width, plan.windows[0].height)
 
 
-def _search(sizes: Sequence[int]) -> Generator[Round, int, int | None]:
+def _search(sizes: Sequence[int], latest_start: int) -> Generator[Round, int, int | None]:
     """Yields rounds and is sent how many of each were caught. Returns the smallest size with 9 in 10 caught.
 
     Bisection stops at a size that had a lucky round as readily as at a sound one, so it only says where to start.
     """
-    low, high = 0, len(sizes) - 1
+    low, high = 0, latest_start
     while low < high:
         middle = (low + high) // 2
         low, high = (low, middle) if (yield Round(sizes[middle], PROBES)) == PROBES else (middle + 1, high)

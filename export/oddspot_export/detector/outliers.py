@@ -12,9 +12,6 @@ from oddspot_export.detector.guards import Guards
 from oddspot_export.preprocess.cutter import Readings
 
 SURELY_GOOD = 0.7  # the share of the frames, from the lowest up, that is never doubted
-# The shares of the frames so called that may be expected to be good. A subtle defect that is learnt hides its whole
-# kind, while a good frame is hardly missed, so frames are left out on weaker evidence than they are called defective.
-WRONGLY_CALLED_DEFECTIVE, WRONGLY_LEFT_OUT = 0.2, 0.6
 # Rare kinds of good part look just like subtle defects. But subtle defects come with clear ones, so only this many
 # frames are taken for each that would be called defective even if it were the only one.
 SUBTLE_PER_CLEAR = 8
@@ -26,27 +23,42 @@ DOUBT_FADES = 1.5  # with this power of the number of frames
 _LOW, _MEDIAN, _HIGH = (-math.log(-math.log(share)) for share in (0.25, 0.5, 0.75))
 
 
+class Risk(NamedTuple):
+    """The shares of the frames so called that may be expected to be good.
+
+    A subtle defect that is learnt hides its whole kind, while a good frame is hardly missed, so frames are left out on
+    weaker evidence than they are called defective.
+    """
+
+    defective: float
+    doubtful: float
+
+
+EAGER, WARY = Risk(0.2, 0.6), Risk(0.1, 0.4)
+
+
 class Outliers(NamedTuple):
     """Indices, worst first."""
 
     defective: list[int]
     doubtful: list[int]
+    risk: Risk = EAGER
 
     @classmethod
-    def among(cls, distances: Array) -> "Outliers":
-        defective, left_out = (_tail(distances, wrong) for wrong in (WRONGLY_CALLED_DEFECTIVE, WRONGLY_LEFT_OUT))
-        alone = math.log(len(distances) / WRONGLY_CALLED_DEFECTIVE)  # how far out a lone frame must lie
+    def among(cls, distances: Array, risk: Risk = EAGER) -> "Outliers":
+        defective, left_out = (_tail(distances, wrong) for wrong in risk)
+        alone = math.log(len(distances) / risk.defective)  # how far out a lone frame must lie
         clear = _reduced(distances, np.delete(distances, defective)) > alone
         reach = SUBTLE_PER_CLEAR * int(clear.sum())
         defective = defective[:reach]
-        return cls(defective, left_out[len(defective) : min(2 * len(defective), reach)])
+        return cls(defective, left_out[len(defective) : min(2 * len(defective), reach)], risk)
 
     def with_tripped(self, readings: Sequence[Readings]) -> "Outliers":
         """Also defective: the frames that trip guards fitted on all of them."""
         guards = Guards.fit(readings)
         tripped = [index for index, each in enumerate(readings) if guards.tripped(each)]
         defective = list(dict.fromkeys(self.defective + tripped))
-        return Outliers(defective, [index for index in self.doubtful if index not in defective])
+        return Outliers(defective, [index for index in self.doubtful if index not in defective], self.risk)
 
     @property
     def all(self) -> list[int]:
@@ -54,7 +66,7 @@ class Outliers(NamedTuple):
 
     @property
     def probably_good(self) -> int:
-        return int(WRONGLY_CALLED_DEFECTIVE * len(self.defective) + WRONGLY_LEFT_OUT * len(self.doubtful))
+        return int(self.risk.defective * len(self.defective) + self.risk.doubtful * len(self.doubtful))
 
 
 def _tail(distances: Array, wrong: float) -> list[int]:

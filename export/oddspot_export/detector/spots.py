@@ -1,6 +1,6 @@
 """The challenge's test pieces: round spots, drawn on the camera's own frame anywhere in the inspected area.
 
-They share nothing with the ragged blemishes that a fit draws on its views.
+They share nothing with the ragged flaws that a fit draws on its views.
 """
 
 from collections.abc import Iterable, Iterator

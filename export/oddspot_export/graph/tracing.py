@@ -71,6 +71,11 @@ class _Traced(NDArrayOperatorsMixin):
         like = _ones_like(self).reshape(shape)
         return self._node("Reshape", like, self.name, like.shape)
 
+    def swapaxes(self, first: int, second: int) -> "_Traced":
+        order = list(range(len(self.shape)))
+        order[first], order[second] = second, first
+        return self._node("Transpose", _ones_like(self).swapaxes(first, second), self.name, perm=order)
+
     def clip(self, low: float, high: float) -> "_Traced":
         return self._node("Clip", _ones_like(self), self.name, _operand(low), _operand(high))
 

@@ -1,20 +1,20 @@
 """Settle a `Layout` into a `Plan` by looking at some of the training frames."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from oddspot.archive import parallel_map
-from oddspot.frames import Array, FrameSpec, conform, resize
+from oddspot.frames import Array, FrameSpec, Sizes, conform, resize
 from oddspot.metadata import Box
 from oddspot_export.dataset import MIN_IMAGES
-from oddspot_export.errors import LayoutError, TrainingError
+from oddspot_export.errors import LayoutError
 from oddspot_export.preprocess.belt import debris_level
+from oddspot_export.preprocess.camera import colour_and_depth, frame_size
 from oddspot_export.preprocess.cutter import workers_for
-from oddspot_export.preprocess.layout import MIN_SIDE, Layout
+from oddspot_export.preprocess.layout import Layout
 from oddspot_export.preprocess.mask import check_mask, read_mask
 from oddspot_export.preprocess.plan import Plan, Pose, pack_mask
 from oddspot_export.preprocess.pose import choose_pose
@@ -35,11 +35,11 @@ ViewSize = Callable[[int, int], tuple[int, int]]
 def survey(shots: Sequence[Shot], layout: Layout, view_size: ViewSize) -> Plan:
     if layout.overlap is not None and not layout.tile:
         raise LayoutError("overlap would have no effect here: it is that of tiles, so set their side with tile")
-    height, width = shots[0].size()
+    height, width, sizes = frame_size(shots)
     if layout.tile and not (layout.regions or layout.ring or layout.locate):
         windows_for(layout, height, width)  # too many tiles are refused before a pixel is decoded
     stride = max(1, math.isqrt(height * width) // SKETCH_SIDE)
-    spec, sketches = _sketch(shots, height, width, stride)
+    spec, sketches = _sketch(shots, height, width, sizes, stride)
     ignored = None if layout.mask is None else read_mask(layout.mask, spec)
     if (ring := layout.ring) and min(ring.x, ring.y, spec.width - ring.x, spec.height - ring.y) < ring.outer - 1:
         raise LayoutError(f"the ring reaches outside the {spec.width}x{spec.height} frame")
@@ -61,12 +61,16 @@ def survey(shots: Sequence[Shot], layout: Layout, view_size: ViewSize) -> Plan:
         ignored = resize(ignored[..., None] * np.uint8(255), *sketched.frame.shape[:2])[..., 0] > 127
         check_mask(ignored, sketches, sketched, layout)
         sketched = replace(sketched, mask=pack_mask(ignored))
+    if sizes and layout.locate is None:  # stretching gives the part another shape in every frame
+        layout = replace(layout, locate=False)
     plan = replace(plan, pose=_pose(sketches, sketched, layout, stride))
     windows, segments = windows_for(layout, *plan.canvas)
     return replace(plan, windows=windows, segments=segments, view=view_size(windows[0].height, windows[0].width))
 
 
-def _sketch(shots: Sequence[Shot], height: int, width: int, stride: int) -> tuple[FrameSpec, list[Array]]:
+def _sketch(
+    shots: Sequence[Shot], height: int, width: int, sizes: Sizes | None, stride: int
+) -> tuple[FrameSpec, list[Array]]:
     """The camera's frame, and every `stride`th pixel of some frames."""
     sample = evenly(shots, min(SAMPLE_FRAMES, max(MIN_IMAGES, SAMPLE_PIXELS // (height * width))))
 
@@ -76,8 +80,8 @@ def _sketch(shots: Sequence[Shot], height: int, width: int, stride: int) -> tupl
 
     deepest = FrameSpec(height, width, 3, "uint16")  # depth and colour are not known yet
     specs, sketches = zip(*parallel_map(thinned, sample, workers_for(deepest)), strict=True)
-    spec = _camera(specs, sample)
-    small = replace(spec, height=max(1, spec.height // stride), width=max(1, spec.width // stride))
+    spec = FrameSpec(height, width, *colour_and_depth(specs, sample), sizes)
+    small = FrameSpec(max(1, height // stride), max(1, width // stride), spec.channels, spec.dtype)
     return spec, [
         conform(pixels if own == spec else shot.pixels(spec), small)
         for own, pixels, shot in zip(specs, sketches, sample, strict=True)
@@ -93,19 +97,6 @@ def _pose(sketches: Sequence[Array], sketched: Plan, layout: Layout, stride: int
         return None
     box = Box(*(stride * length for length in pose.box))
     return pose._replace(box=box, debris=debris_level(sketches, sketched, pose))
-
-
-def _camera(specs: Sequence[FrameSpec], shots: Sequence[Shot]) -> FrameSpec:
-    """The commonest size, in colour if any frame is."""
-    (height, width), _ = Counter(spec.shape[:2] for spec in specs).most_common(1)[0]
-    if min(height, width) < MIN_SIDE:
-        raise TrainingError(f"{width}x{height} frames are too small: each side needs {MIN_SIDE} pixels")
-    depths = {spec.dtype: shot for spec, shot in zip(specs, shots, strict=True)}
-    if len(depths) > 1:
-        raise TrainingError(
-            f"{depths['uint8']} is 8-bit and {depths['uint16']} is 16-bit: train on one camera's frames"
-        )
-    return FrameSpec(height, width, max(spec.channels for spec in specs), next(iter(depths)))
 
 
 def _levels(frames: Sequence[Array], spec: FrameSpec, layout: Layout) -> tuple[float, float]:

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from oddspot.folders import StrPath
 from oddspot.frames import Array
 from oddspot_export.progress import Progress, silent
-from oddspot_zoo.backbones.weights import MOBILENET_V2_WEIGHTS, Weights
+from oddspot_zoo.backbones.weights import MOBILENET_V2_WEIGHTS, MOBILENET_V3_WEIGHTS, Weights
 
 STEM_STRIDE = 2
+
+Activation = Literal["relu", "relu6", "hard swish"]
 
 
 class Stage(NamedTuple):
@@ -18,6 +20,9 @@ class Stage(NamedTuple):
     blocks: int
     stride: int
     channels: int
+    activation: Activation = "relu6"
+    gated: bool = False
+    """Whether its blocks have squeeze and excitation."""
 
 
 class Layer(NamedTuple):
@@ -26,6 +31,8 @@ class Layer(NamedTuple):
     name: str
     channels: int
     stride: int
+    shrink: int = 1
+    """How many times smaller the view is made before the backbone sees it."""
 
 
 class Conv(NamedTuple):
@@ -42,6 +49,9 @@ class Block(NamedTuple):
     stride: int
     residual: bool
     output: Layer
+    activation: Activation
+    gate: str | None
+    """timm's name for its squeeze and excitation."""
 
 
 STEM = Conv("conv_stem", "bn1")  # it takes the place of the first block's expansion
@@ -51,10 +61,12 @@ PIXELS = Layer("pixels", 3, 1)  # the view itself, which needs no backbone
 @dataclass(frozen=True)
 class Backbone:
     weights: Weights
+    stem_channels: int
+    stem_activation: Activation
     stages: tuple[Stage, ...]
 
     def blocks(self) -> Iterator[Block]:
-        number, total_stride = 0, STEM_STRIDE
+        number, total_stride, channels = 0, STEM_STRIDE, self.stem_channels
         for place, stage in enumerate(self.stages):
             total_stride *= stage.stride
             kernels = ("conv_pw", "conv_dw", "conv_pwl") if place else ("conv_dw", "conv_pw")
@@ -62,14 +74,17 @@ class Backbone:
                 prefix = f"blocks.{place}.{index}"
                 convs = [Conv(f"{prefix}.{kernel}", f"{prefix}.bn{n}") for n, kernel in enumerate(kernels, 1)]
                 expand, depthwise, project = convs if place else [STEM, *convs]
+                stride = 1 if index else stage.stride
+                residual = stride == 1 and channels == stage.channels
                 output = Layer(f"block_{number}", stage.channels, total_stride)
-                yield Block(expand, depthwise, project, 1 if index else stage.stride, index > 0, output)
-                number += 1
+                gate = f"{prefix}.se" if stage.gated else None
+                yield Block(expand, depthwise, project, stride, residual, output, stage.activation, gate)
+                number, channels = number + 1, stage.channels
 
-    def layers(self, *names: str) -> tuple[Layer, ...]:
-        """By name: `block_0`, `block_1` and so on."""
+    def layers(self, *names: str, shrink: int = 1) -> tuple[Layer, ...]:
+        """By name: `block_0`, `block_1` and so on. With `shrink`, those of a pass over the view made smaller."""
         known = {block.output.name: block.output for block in self.blocks()}
-        return tuple(known[name] for name in names)
+        return tuple(known[name]._replace(stride=known[name].stride * shrink, shrink=shrink) for name in names)
 
     def load(self, folder: StrPath | None = None, progress: Progress = silent) -> "Trunk":
         return Trunk(self, self.weights.load(folder, progress))
@@ -86,5 +101,20 @@ class Trunk:
 # Without its last stage, which no recipe reads.
 MOBILENET_V2 = Backbone(
     MOBILENET_V2_WEIGHTS,
+    32,
+    "relu6",
     (Stage(1, 1, 16), Stage(2, 2, 24), Stage(3, 2, 32), Stage(4, 2, 64), Stage(3, 1, 96), Stage(3, 2, 160)),
+)
+MOBILENET_V3 = Backbone(
+    MOBILENET_V3_WEIGHTS,
+    16,
+    "hard swish",
+    (
+        Stage(1, 1, 16, "relu"),
+        Stage(2, 2, 24, "relu"),
+        Stage(3, 2, 40, "relu", gated=True),
+        Stage(4, 2, 80, "hard swish"),
+        Stage(2, 1, 112, "hard swish", gated=True),
+        Stage(3, 2, 160, "hard swish", gated=True),
+    ),
 )

@@ -54,10 +54,13 @@ class Weights:
 MOBILENET_V2_WEIGHTS = Weights(
     "mobilenetv2_100.ra_in1k", "55ea4fb3a96010b933710ebf44fc965b070d5cd054d3f35e44f2d1320b4a714e", 14_184_144
 )
+MOBILENET_V3_WEIGHTS = Weights(
+    "mobilenetv3_large_100.ra_in1k", "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85", 22_058_321
+)
 WIDE_RESNET_50 = Weights(
     "wide_resnet50_2.racm_in1k", "03b71d65fb2c73bb0de079a1781009f27a782ec481d2f64ab3bde9b1cdec3000", 275_835_296
 )
-PRETRAINED = (MOBILENET_V2_WEIGHTS, WIDE_RESNET_50)
+PRETRAINED = (MOBILENET_V3_WEIGHTS, MOBILENET_V2_WEIGHTS, WIDE_RESNET_50)
 
 
 def folded(weights: dict[str, Array], conv: str, norm: str) -> tuple[Array, Array]:

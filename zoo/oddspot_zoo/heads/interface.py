@@ -13,8 +13,13 @@ class Evidence:
     good: Array
     parts: Array
     """A number for each of `good`, shared by the views of one part."""
-    changes: Array
-    """What drawn blemishes added to some views of the same frames."""
+    flawed: Array
+    """Views of the same frames with flaws drawn on them."""
+    unflawed: Array
+    """Those views before the drawing."""
+    marks: Array
+    """[views, rows, columns]: how much each cell of `flawed` has to teach about flaws. Most have 0."""
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Head(Protocol):
 
     @property
     def spread(self) -> float:
-        """Of its distances on good views."""
+        """The least that its distances are taken to vary on good views, however alike those are."""
 
     def measure(self, features: Array) -> Oddness:
         """From [views, channels, rows, columns], in the NumPy that `oddspot_export.graph.tracing` translates.

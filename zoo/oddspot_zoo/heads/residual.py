@@ -4,7 +4,7 @@ With x a view's features as [channels, cells]:
 
     y = W x - M                          whitened channels, less each cell's mean
     r = y - B' B y                       less the leading principal components of whole maps (pose, lighting)
-    e = mean over channels of (V r)^2    V whitens held-out residuals, then favours what drawn blemishes change
+    e = mean over channels of (V r)^2    V whitens held-out residuals, then favours what drawn flaws change
     distance = std(max over cells of z(log e)) + 0.3 std(log mean e)
 
 z standardises each cell by its own held-out history, and std each term over held-out frames.
@@ -17,19 +17,15 @@ import numpy as np
 
 from oddspot.frames import Array
 from oddspot_export.detector.calibration import Scale
-from oddspot_zoo.heads.algebra import as_cells, energy, folds_of, whitener
+from oddspot_zoo.heads.algebra import as_cells, energy, folds_of, most_changed, toward_flaws, whitener
 from oddspot_zoo.heads.interface import Evidence, Oddness
 
 COMPONENTS = 32  # enough for pose and lighting; more would start to explain defects too
-LEADING = 96  # pose shows in the strongest channels: leaving the rest out of the PCA halves its time at no cost
+LEADING = 32  # pose shows in the strongest channels: leaving the rest out of the PCA saves most of its time at no cost
 RELATIVE_ROUNDING, ABSOLUTE_ROUNDING = 1e-4, 1e-2  # a component with less variance is no real one
 INNER_FOLDS = 5  # each PCA knows four fifths of the parts, so it explains nearly as much as the last one
 
-BLEMISH_SHARE = 0.15  # of the cells, those that the blemishes change most
-BLEMISH_STRENGTH = 0.3  # a defect's variance beside the noise's: the faint ones are those that need the help
-FAINT_BLEMISH = 0.3  # changes are scaled to one size, or a few gross ones would decide; fainter ones stay smaller
-RIDGE = 1e-3  # keeps the directions defined when no blemish changed anything
-DIRECTIONS = 144  # the others weigh almost nothing
+FLAWED_VIEWS = 64  # enough to find the directions in which flaws show
 
 MEAN_WEIGHT = 0.3  # a faint defect over the whole part has no peak, but the mean must not drown the peaks of others
 EDGE_WEIGHT = 0.6  # the outermost cells see padding, which the whitening does not suit, so they magnify small changes
@@ -78,14 +74,16 @@ class Residual:
     @classmethod
     def fit(cls, evidence: Evidence) -> Self:
         x = as_cells(evidence.good)
-        whiten = whitener(x - x.mean((0, 2), keepdims=True))
+        whiten = whitener(x)
         y = whiten @ x
         mean = y.mean(0)
         y -= mean
         basis, residuals = _fit_components(y, evidence.parts)
 
         rewhiten = whitener(residuals)
-        emphasis = _toward_blemishes(rewhiten @ whiten @ as_cells(evidence.changes)) @ rewhiten
+        some = slice(None, None, -(-len(evidence.flawed) // FLAWED_VIEWS))
+        changes = rewhiten @ whiten @ as_cells(evidence.flawed[some] - evidence.unflawed[some])
+        emphasis = toward_flaws(most_changed(changes)) @ rewhiten
         energies = energy(emphasis @ residuals)
 
         weights = _edge_weights(evidence.good.shape[2:]).ravel()
@@ -117,7 +115,9 @@ def _fit_components(y: Array, parts: Array) -> tuple[Array, Array]:
     mixes = np.zeros((views, views), np.float32)
     for held in (fold == number for number in np.unique(fold)):
         mixes[np.ix_(held, ~held)] = _reconstruction(gram, held)
-        y[held, LEADING:] += y[held, LEADING:].sum(0) / (~held).sum()  # about the others' mean
+        to_others_mean = np.tensordot(held.astype(np.float32), y, 1) / np.float32((~held).sum())
+        for view in np.flatnonzero(held):  # in place: a copy of them would take longer than all the rest
+            y[view] += to_others_mean
     y[:, :LEADING] = (leading - mixes @ leading).reshape(views, -1, y.shape[2])
     return _components(gram).T.astype(np.float32) @ leading, y
 
@@ -136,22 +136,6 @@ def _reconstruction(gram: Array, held: Array) -> Array:
     centre = np.eye(len(others)) - 1 / len(others)
     mix = centre @ _components(centre @ others @ centre)
     return np.asarray((across - others.mean(0)) @ mix @ mix.T + 1 / len(others))
-
-
-def _toward_blemishes(changes: Array) -> Array:
-    """Weighs each direction by s / (1 + s), where s is the blemishes' variance along it.
-
-    That is the likelihood ratio of a Gaussian defect in white noise: directions where defects do not show add
-    only noise to the distance.
-    """
-    cells = changes.transpose(0, 2, 1).reshape(-1, changes.shape[1])
-    sizes = np.square(cells).mean(1)
-    marked = sizes >= np.quantile(sizes, 1 - BLEMISH_SHARE)
-    cells = cells[marked] / np.sqrt(sizes[marked, None] + FAINT_BLEMISH)
-    variances, axes = np.linalg.eigh((cells.T @ cells).astype(float) + RIDGE * np.eye(cells.shape[1]))
-    strengths = BLEMISH_STRENGTH * np.maximum(variances[-DIRECTIONS:], 0) / variances.mean()
-    weights = strengths / (1 + strengths)
-    return np.ascontiguousarray((axes[:, -DIRECTIONS:] * np.sqrt(weights / weights.sum())).T, np.float32)
 
 
 def _edge_weights(grid: tuple[int, ...]) -> Array:

@@ -1,47 +1,49 @@
-"""A recipe that is a backbone and some heads: the highest of their distances, and the mean of their maps."""
+"""A recipe that is a backbone and some heads: the sum of their distances, and the mean of their maps.
+
+No head is good on every product, and a sum beats any choice among them.
+"""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import partial, reduce
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial, reduce
 from itertools import count
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from oddspot.frames import Array
+from oddspot_export.detector.calibration import Scale
 from oddspot_export.detector.network import Network
 from oddspot_export.graph.builder import Graph
 from oddspot_export.graph.tracing import name_of, traced
 from oddspot_export.preprocess.plan import fit_area
 from oddspot_zoo.backbones.backbone import Backbone
 from oddspot_zoo.backbones.embedder import Embedder
-from oddspot_zoo.backbones.features import Feature, Features, recentre
-from oddspot_zoo.heads.interface import Evidence, Head
+from oddspot_zoo.backbones.features import Feature, Features, on_cells, recentre
+from oddspot_zoo.heads.interface import Evidence, Head, Oddness
 from oddspot_zoo.recipes.interface import Credit, Job, Needs, Samples, check_side
 
-# A first head of few parts scores new frames far above its own, and the threshold rises with them. The others must
-# keep up, so their weight grows by this power of how far the parts fall short.
+# Until a fit is balanced, it goes by its first head. With few parts that scores new frames far above its own, and the
+# vetoes must keep up, so their gain grows by this power of how far the parts fall short.
 FEW_PARTS, WIDENING_POWER, MAX_WIDENING = 50, 3, 5.0
+VETOED, VETO_LEVEL = 0.01, 2.0  # at most this share of the good views is vetoed to so many spreads, near the threshold
 
 
 class Term(NamedTuple):
     head: type[Head]
     feature: Feature
+    weight: float = 1.0
+    """Its part in the sum, with each distance counted in its own spreads."""
     most: int | None = None
     """Views that are enough for a head with few parameters."""
-
-
-class FittedTerm(NamedTuple):
-    head: Head
-    feature: Feature
-    weight: float
-    """Brings its distance to the first head's scale."""
+    veto: bool = False
+    """Whether its distance stands beside the sum, and the higher one counts: for rare signs that a sum would dilute."""
 
 
 @dataclass(frozen=True)
 class Composed:
-    """A subclass chooses the backbone and the terms. The first term sets the scale of the distance."""
+    """A subclass chooses the backbone and the terms."""
 
     side: int
 
@@ -65,31 +67,62 @@ class Composed:
         return fit_area(height, width, self.side, max(feature.stride for feature in self.features))
 
     def fitter(self, embedder: Embedder, job: Job) -> Callable[[Samples], "FittedHeads"]:
-        return partial(self._fit, embedder)
+        return partial(self._fit, embedder, job.seed)
 
-    def _fit(self, embedder: Embedder, samples: Samples) -> "FittedHeads":
-        first, *others = (term.head.fit(_evidence(samples, term, len(embedder.plan.windows))) for term in self.terms)
+    def _fit(self, embedder: Embedder, seed: int, samples: Samples) -> "FittedHeads":
+        # Gathering a feature is slow and it is large, so neighbouring terms share one, and only one is held.
+        evidence = lru_cache(1)(partial(_evidence, samples, len(embedder.plan.windows), seed))
+        heads = tuple(term.head.fit(evidence(term.feature, term.most)) for term in self.terms)
         shortfall = FEW_PARTS / len(np.unique(samples.parts))
-        spread = first.spread * min(max(1, shortfall**WIDENING_POWER), MAX_WIDENING)
-        weights = 1.0, *(spread / head.spread for head in others)
-        fitted = map(FittedTerm, (first, *others), (term.feature for term in self.terms), weights)
+        spread = heads[0].spread * min(max(1, shortfall**WIDENING_POWER), MAX_WIDENING)
         layers = dict.fromkeys(layer.name for feature in self.features for layer in feature.layers)
-        return FittedHeads(tuple(fitted), embedder, {"side": self.side, "layers": list(layers)})
+        balance = Balance(tuple(term.weight for term in self.terms), 0.0, spread)
+        return FittedHeads(self.terms, heads, balance, embedder, {"side": self.side, "layers": list(layers)})
+
+
+class Balance(NamedTuple):
+    gains: tuple[float, ...]
+    """Of each term's distance in the sum."""
+    offset: float
+    spread: float
+    """Of the sum, to which the vetoes are scaled."""
+    leeway: float = 0.0
+    """Taken off the vetoes, on a product whose good parts would often set them off."""
 
 
 @dataclass(frozen=True)
 class FittedHeads:
-    terms: tuple[FittedTerm, ...]
+    terms: tuple[Term, ...]
+    heads: tuple[Head, ...]
+    balance: Balance
     embedder: Embedder
     settings: Mapping[str, Any]
 
     def measure(self, features: Features | Mapping[Feature, Array]) -> tuple[Array, Array]:
         """Also traced into the graph."""
-        found = [(term.head.measure(features[term.feature]), term.weight) for term in self.terms]
-        distances = [each.distance * weight for each, weight in found if each.distance is not None]
-        maps = [each.cells for each, _ in found if each.cells is not None]
-        rows = max(cells.shape[2] for cells in maps)
-        return reduce(np.maximum, distances), reduce(np.add, (_enlarged(cells, rows) for cells in maps)) / len(maps)
+        found, (gains, offset, spread, leeway) = self._oddness(features), self.balance
+        summed, vetoes = [], []
+        for term, head, gain, each in zip(self.terms, self.heads, gains, found, strict=True):
+            if each.distance is not None and term.veto:
+                vetoes.append(each.distance * (spread / head.spread) - leeway)
+            elif each.distance is not None:
+                summed.append(each.distance * gain)
+        heatmap = _mean_map([each.cells for each in found if each.cells is not None])
+        return reduce(np.maximum, vetoes, reduce(np.add, summed) + offset), heatmap
+
+    def addends(self, features: Features) -> Array:
+        nothing = np.zeros(len(features))
+        return np.stack([nothing if each.distance is None else each.distance for each in self._oddness(features)], 1)
+
+    def balanced(self, addends: Array) -> Self:
+        """The sum then has a median of 0 and a spread of 1 on views like these."""
+        least, is_veto = np.array([head.spread for head in self.heads]), np.array([term.veto for term in self.terms])
+        spreads = np.maximum([Scale.fit(own, 0).spread for own in addends.T], least)
+        gains = np.array([term.weight for term in self.terms]) * ~is_veto / spreads
+        centre, spread = Scale.fit(addends @ gains, 1)
+        vetoes = (addends / least)[:, is_veto].max(1, initial=0)
+        leeway = max(0.0, float(np.quantile(vetoes, 1 - VETOED, method="lower")) - VETO_LEVEL)
+        return replace(self, balance=Balance(tuple((gains / spread).tolist()), -centre / spread, 1.0, leeway))
 
     def network(self) -> Network:
         graph, view = Graph(), self.embedder.plan.view
@@ -101,17 +134,26 @@ class FittedHeads:
     def checkpoint(self) -> tuple[str, bytes]:
         return ".onnx", self.network().model.SerializeToString()
 
+    def _oddness(self, features: Features | Mapping[Feature, Array]) -> list[Oddness]:
+        return [head.measure(features[term.feature]) for term, head in zip(self.terms, self.heads, strict=True)]
 
-def _evidence(samples: Samples, term: Term, windows: int) -> Evidence:
+
+def _evidence(samples: Samples, windows: int, seed: int, feature: Feature, most: int | None) -> Evidence:
     step = 1
-    if term.most:
+    if most:
         # A step that shared a factor with the number of windows would never reach some of them.
-        step = next(n for n in count(-(-len(samples.good) // term.most)) if math.gcd(n, windows) == 1)
-    every = slice(None, None, step)
-    return Evidence(samples.good.take(every)[term.feature], samples.parts[every], samples.changes[term.feature])
+        step = next(n for n in count(-(-len(samples.parts) // most)) if math.gcd(n, windows) == 1)
+    good, parts = samples.good[feature][::step], samples.parts[::step]
+    marks = on_cells(samples.marks, feature.stride)
+    return Evidence(good, parts, samples.flawed[feature], samples.unflawed[feature], marks, seed)
 
 
-def _enlarged(cells: Array, rows: int) -> Array:
-    zoom = rows // cells.shape[2]
-    enlarged: Array = recentre(cells.shape[2], zoom) @ cells @ recentre(cells.shape[3], zoom).T
-    return enlarged
+def _mean_map(maps: Sequence[Array]) -> Array:
+    """On a grid twice as fine as the finest of them. Those of one size are added first, which saves products."""
+    sizes = sorted({cells.shape[2:] for cells in maps})
+    enlarged = []
+    for rows, columns in sizes:
+        zoom, total = 2 * sizes[-1][0] // rows, reduce(np.add, (m for m in maps if m.shape[2:] == (rows, columns)))
+        enlarged.append(recentre(rows, zoom) / len(maps) @ total @ recentre(columns, zoom).T)
+    mean: Array = reduce(np.add, enlarged)
+    return mean

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from oddspot.folders import StrPath
 from oddspot.frames import Array
@@ -12,7 +12,7 @@ from oddspot_export.errors import TrainingError
 from oddspot_export.progress import Progress, silent
 from oddspot_zoo.backbones.backbone import Backbone
 from oddspot_zoo.backbones.embedder import Embedder
-from oddspot_zoo.backbones.features import Feature, Features
+from oddspot_zoo.backbones.features import Feature, Features, Gathered
 
 MIN_SIDE, MAX_SIDE = 64, 512  # under this a backbone has too few cells; over it, tiles are quicker and see as much
 MAX_SEED = 2**32 - 1  # what Keras takes
@@ -44,20 +44,26 @@ class Needs:
     capacity: int = 400
     """The most views that one fit is given: more cost time and add little."""
     augment_to: int = 0
-    """Shifted copies are added as long as the views stay within this many."""
-    blemishes: int = 0
-    """About how many to draw on good views, for `Samples.changes`."""
+    """Each frame gets one disturbed copy, and more as long as the views stay within this many."""
+    flawed: int = 0
+    """About how many views to draw flaws on."""
 
 
 @dataclass(frozen=True)
 class Samples:
     """What one fit learns from."""
 
-    good: Features
+    good: Gathered
     parts: Array
     """A number for each of `good`, shared by the views of one part."""
-    changes: Features
-    """What drawn blemishes added to some views of the same frames."""
+    disturbed: Array
+    """Whether each of `good` is from a disturbed copy."""
+    flawed: Gathered
+    """Views of the same frames with flaws drawn on them."""
+    unflawed: Gathered
+    """Those views before the drawing."""
+    marks: Array
+    """How much each block of each of `flawed` has to teach about flaws."""
 
 
 @dataclass(frozen=True)
@@ -86,8 +92,19 @@ class Fitted(Protocol):
         """The network in its framework's own format: a suffix and the file."""
 
 
+@runtime_checkable
+class Summed(Fitted, Protocol):
+    """A fit whose distance is a sum, which can be weighed only once its terms have been seen on new parts."""
+
+    def addends(self, features: Features) -> Array:
+        """[views, terms]"""
+
+    def balanced(self, addends: Array) -> Fitted:
+        """Given those of good views, each from a fit that had not seen its part."""
+
+
 class Recipe(Protocol):
-    """A frozen dataclass whose fields are the user's options."""
+    """A frozen dataclass whose fields are the user's options. One of them is `side`."""
 
     name: ClassVar[str]
     needs: ClassVar[Needs]

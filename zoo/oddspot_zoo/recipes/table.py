@@ -18,6 +18,7 @@ class Place(NamedTuple):
 
 RECIPES = {
     "fast": Place("fast", "Fast"),
+    "fine": Place("fine", "Fine"),
     "mobilenet-ae": Place("mobilenet_ae.recipe", "MobileNetAe", "keras"),
     "efficientad": Place("efficientad.recipe", "EfficientAd", "torch"),
     "efficientad-adm": Place("efficientad.recipe", "EfficientAdAdm", "torch"),

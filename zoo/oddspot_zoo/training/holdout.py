@@ -8,54 +8,95 @@ from oddspot.archive import parallel_map
 from oddspot.frames import Array
 from oddspot_export.progress import Progress, silent, track
 from oddspot_zoo.heads.algebra import folds_of
-from oddspot_zoo.recipes.interface import Fitted
-from oddspot_zoo.training.learner import Example, Fitter, count_parts, first_of_each_part, measure, parts_of, pick
+from oddspot_zoo.recipes.interface import Fitted, Summed
+from oddspot_zoo.training.learner import (
+    Example,
+    Fitter,
+    batches,
+    count_parts,
+    first_of_each_part,
+    measure,
+    measure_with_copies,
+    parts_of,
+    pick,
+)
 
 # Under this, each part that a fold lacks lifts its distances, and so the threshold. So there are twice the folds.
 FEW_PARTS = 16
 HELD_SHARE = 5  # a recipe with one fit holds out one part in this many
+COPIES_TO_A_FRAME = 3  # in the threshold: a copy has many changes at once, which few days bring
+MAX_BALANCING_VIEWS = 256  # of a frame
+STAGE = "Calibrating"
 
 
 def fit_blind(
     fit: Fitter, examples: Sequence[Example], rng: np.random.Generator, progress: Progress = silent
 ) -> tuple[Fitted, Array]:
-    """The fit that ships, and a held-out distance and peak, [parts, 2], for each part that calibrates it."""
+    """The fit that ships, and the held-out distances and peaks that calibrate it: [parts, 2]."""
     # More shots of a part are no more evidence of how parts vary.
     first = np.isin(np.arange(len(examples)), first_of_each_part(examples))
     if fit.needs.folds == 1:
         fold = in_runs(examples, HELD_SHARE, rng)
         held = fold == 0 if (first & (fold == 0)).sum() > 1 else fold <= np.unique(fold)[1]  # a spread takes two
         fitted = fit(pick(examples, ~held), rng)
-        return fitted, measure(fitted, pick(examples, held & first))
-    folds = fit.needs.folds * (2 if first.sum() < FEW_PARTS else 1)
-    held_out = cross_validate(fit, examples, in_runs(examples, folds, rng), rng, progress)[first]
-    fitted = fit(examples, rng)
-    # Matters only for near-identical frames, where two fits differ by more than the frames do.
-    return fitted, np.maximum(held_out, measure(fitted, pick(examples, first)))
+        return fitted, _one_for_each_part(measure_with_copies(fitted, pick(examples, held & first)))
+
+    fold = in_runs(examples, fit.needs.folds * (2 if first.sum() < FEW_PARTS else 1), rng)
+    masks = [fold == number for number in np.unique(fold)]
+    tasks = zip([*(~held for held in masks), np.ones_like(first)], rng.spawn(len(masks) + 1), strict=True)
+    results = parallel_map(lambda task: fit(pick(examples, task[0]), task[1]), tasks, _workers(fit))
+    unseen = [pick(examples, held & first) for held in masks]
+    *blind, fitted = _balanced(list(track(results, STAGE, len(masks) + 1, progress)), unseen)
+
+    def held_out(number: int) -> Array:
+        # The last fit matters only for near-identical frames, where two fits differ by more than the frames do.
+        own = measure(fitted, unseen[number])[:, None]
+        return np.maximum(measure_with_copies(blind[number], unseen[number]), own)
+
+    return fitted, _one_for_each_part(np.concatenate(list(parallel_map(held_out, range(len(masks)), _workers(fit)))))
+
+
+def _balanced(fits: Sequence[Fitted], unseen: Sequence[Sequence[Example]]) -> Sequence[Fitted]:
+    """If they are sums: all weighed alike, by what each fold's fit makes of the examples that it has not seen."""
+    sums = [fitted for fitted in fits if isinstance(fitted, Summed)]
+    if not sums:
+        return fits
+
+    def addends(number: int) -> Array:
+        groups = [example.features.take(slice(-MAX_BALANCING_VIEWS, None)) for example in unseen[number]]
+        return np.concatenate([sums[number].addends(views) for views in batches(groups)])
+
+    found = np.concatenate(list(parallel_map(addends, range(len(unseen)))))
+    return [fitted.balanced(found) for fitted in sums]
+
+
+def _one_for_each_part(values: Array) -> Array:
+    """From [parts, 1 + copies, 2]. Copies show how a part may look tomorrow, but they are no more parts."""
+    ranks = np.arange(1, len(values) + 1) / (len(values) + 1)
+    pooled = np.concatenate([values[:, :1].repeat(COPIES_TO_A_FRAME, 1), values[:, 1:]], 1)
+    return np.asarray(np.quantile(pooled.reshape(-1, 2), ranks, 0, method="weibull"))
 
 
 def cross_validate(
-    fit: Fitter,
-    examples: Sequence[Example],
-    fold: Array,
-    rng: np.random.Generator,
-    progress: Progress = silent,
-    trusted: Array | None = None,
+    fit: Fitter, examples: Sequence[Example], fold: Array, rng: np.random.Generator, trusted: Array | None = None
 ) -> Array:
-    """[frames, 2]: each frame measured by a fit on the other folds' frames, or on the `trusted` ones among them."""
+    """Each frame's distance, by a fit on the other folds' frames, or on the `trusted` ones among them."""
     masks = [fold == number for number in np.unique(fold)]
 
     def blind(task: tuple[Array, np.random.Generator]) -> Array:
         held, own = task
         others = ~held if trusted is None or count_parts(pick(examples, ~held & trusted)) < 2 else ~held & trusted
-        return measure(fit(pick(examples, others), own), pick(examples, held))
+        return measure(fit(pick(examples, others), own), pick(examples, held))[:, 0]
 
-    workers = None if fit.needs.concurrent else 1
-    results = parallel_map(blind, zip(masks, rng.spawn(len(masks)), strict=True), workers)
-    held_out = np.empty((len(examples), 2))
-    for held, values in zip(masks, track(results, "Calibrating", len(masks), progress), strict=True):
-        held_out[held] = values
-    return held_out
+    results = parallel_map(blind, zip(masks, rng.spawn(len(masks)), strict=True), _workers(fit))
+    distances = np.empty(len(examples))
+    for held, values in zip(masks, results, strict=True):
+        distances[held] = values
+    return distances
+
+
+def _workers(fit: Fitter) -> int | None:
+    return None if fit.needs.concurrent else 1
 
 
 def in_runs(examples: Sequence[Example], folds: int, rng: np.random.Generator) -> Array:

@@ -1,8 +1,9 @@
 """A recipe that is ready for one camera's frames, and the examples that it learns from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +12,20 @@ from oddspot_export.preprocess.cutter import Readings
 from oddspot_export.preprocess.plan import Plan
 from oddspot_export.shots import Shot
 from oddspot_zoo.backbones.embedder import Embedder
-from oddspot_zoo.backbones.features import Features
+from oddspot_zoo.backbones.features import Features, Gathered
 from oddspot_zoo.recipes.interface import Fitted, Job, Needs, Recipe, Samples
 
-BATCH = 64  # views measured at once
+BATCH = 32  # views measured at once
+
+
+class Flawed(NamedTuple):
+    """Some of a frame's views with flaws drawn on them."""
+
+    features: Features
+    marks: Array
+    """As in `Samples`."""
+    sources: Array
+    """Which view each was drawn on."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +37,13 @@ class Example:
     """Equal for look-alike frames, once screening has found them."""
     readings: Readings
     windows: int
+    copies: int
     features: Features
-    """Of each window, then the same again for each shifted copy."""
-    changes: Features
-    """What drawn blemishes added to some of them."""
+    """Of each window, then the same again for each disturbed copy. Of very many windows, a copy has only some."""
+    flawed: Flawed
 
     @property
-    def unshifted(self) -> Features:
+    def original(self) -> Features:
         return self.features.take(slice(self.windows))
 
 
@@ -67,22 +78,43 @@ class Fitter:
         each = len(examples[0].features)
         chosen = np.sort(rng.permutation(each * len(examples))[: self.needs.capacity])
         frames, views = np.divmod(chosen, each)
-        good = Features.join([examples[frame].features.take(views[frames == frame]) for frame in np.unique(frames)])
-        changes = Features.join([example.changes for example in examples])
-        return self.fit_samples(Samples(good, parts_of(examples)[frames], changes))
+        samples = Samples(
+            good=Gathered([(examples[frame].features, views[frames == frame]) for frame in np.unique(frames)]),
+            parts=parts_of(examples)[frames],
+            disturbed=views >= examples[0].windows,
+            flawed=Gathered([(each.flawed.features, np.arange(len(each.flawed.sources))) for each in examples]),
+            unflawed=Gathered([(each.features, each.flawed.sources) for each in examples]),
+            marks=np.concatenate([each.flawed.marks for each in examples]),
+        )
+        return self.fit_samples(samples)
+
+
+def batches(groups: Sequence[Features]) -> Iterator[Features]:
+    """All the views of these equal groups in order, a few at a time."""
+    together = max(1, BATCH // len(groups[0]))
+    for first in range(0, len(groups), together):
+        features = groups[first] if together == 1 else Features.join(groups[first : first + together])
+        yield from (features.take(slice(start, start + BATCH)) for start in range(0, len(features), BATCH))
 
 
 def measure(fitted: Fitted, examples: Sequence[Example]) -> Array:
     """[frames, 2]: each frame's distance and peak, the highest over its windows."""
-    windows, rows = examples[0].windows, []
-    together = max(1, BATCH // windows)
-    for first in range(0, len(examples), together):
-        group = [example.unshifted for example in examples[first : first + together]]
-        features = group[0] if len(group) == 1 else Features.join(group)
-        for start in range(0, len(features), BATCH):
-            distances, maps = fitted.measure(features.take(slice(start, start + BATCH)))
-            rows.append(np.stack([distances, maps.max((1, 2, 3))], 1))
-    return np.asarray(np.concatenate(rows).reshape(len(examples), windows, 2).max(1), float)
+    return np.asarray(_by_view(fitted, [example.original for example in examples]).max(1))
+
+
+def measure_with_copies(fitted: Fitted, examples: Sequence[Example]) -> Array:
+    """[frames, 1 + copies, 2]: likewise, for each frame and then its copies."""
+    views, windows = _by_view(fitted, [example.features for example in examples]), examples[0].windows
+    originals = views[:, :windows].max(1, keepdims=True)
+    copies = views[:, windows:].reshape(len(examples), examples[0].copies, -1, 2)
+    # The windows that a copy lacks count as they were.
+    highest = copies.max(2) if copies.shape[2] == windows else np.maximum(copies.max(2), originals)
+    return np.concatenate([originals, highest], 1)
+
+
+def _by_view(fitted: Fitted, groups: Sequence[Features]) -> Array:
+    rows = [np.stack([distances, maps.max((1, 2, 3))], 1) for distances, maps in map(fitted.measure, batches(groups))]
+    return np.concatenate(rows).reshape(len(groups), -1, 2).astype(float)
 
 
 def parts_of(examples: Sequence[Example]) -> Array:

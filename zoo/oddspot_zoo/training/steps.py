@@ -35,7 +35,7 @@ from oddspot_zoo.training.learner import Example, Learner, first_of_each_part, m
 from oddspot_zoo.training.reading import read_to_fit, read_to_score
 from oddspot_zoo.training.screening.screen import screen
 
-MAX_PIXELS_HELD = 4000 * 160**2  # in views: keeps training under 2 GB however many images there are
+MAX_PIXELS_HELD = 2000 * 176**2  # in views: keeps training under 2 GB however many images there are
 NAMED = 10  # the most images that one note lists
 
 
@@ -76,7 +76,7 @@ class Fit:
 def read(shots: Sequence[Shot], recipe: Recipe, layout: Layout, job: Job) -> Lessons:
     """Settle the layout, screen the frames, and take the recipe's features of the sound ones."""
     plan = survey(shots, layout, recipe.view_size)
-    if isinstance(recipe, Fast):
+    if isinstance(recipe, Fast):  # whose features are the ones that screening takes, so the frames are read once
         return _screened(shots, Learner.of(recipe, plan, job), plan)
     window = plan.windows[0]
     screener = Learner.of(Fast(), replace(plan, view=Fast().view_size(window.height, window.width)), job)

@@ -18,8 +18,9 @@ from oddspot_export.files import check_not_input, check_output
 from oddspot_export.preprocess.layout import Layout
 from oddspot_export.progress import Progress, silent
 from oddspot_export.shots import Shot
-from oddspot_zoo.recipes.interface import Job
+from oddspot_zoo.recipes.interface import Job, Recipe
 from oddspot_zoo.recipes.table import recipe_named
+from oddspot_zoo.training.sizing import Attempt, check_request, sized_for
 from oddspot_zoo.training.steps import calibrate, fit, one_blas_thread, read
 
 
@@ -44,6 +45,7 @@ def train(
     defective: Images | None = None,
     false_reject_rate: float = FALSE_REJECT_RATE,
     layout: Layout | None = None,
+    smallest_defect: int | None = None,
     seed: int = 0,
     backbones: StrPath | None = None,
     checkpoint: StrPath | None = None,
@@ -53,11 +55,14 @@ def train(
 ) -> Trained:
     """Learn from `good`, one or more folders or a list of frames, and write a detector: `.onnx` or `.xml`.
 
-    `defective` images only place the threshold. `backbones` is a folder with pretrained weights, for machines with
-    no internet. `checkpoint` is a folder to keep the framework's own model in. `options` go to the recipe.
+    `defective` images only place the threshold. `smallest_defect`, in the frame's pixels, chooses the network's input
+    size and tiles. `backbones` is a folder with pretrained weights, for machines with no internet. `checkpoint` is a
+    folder to keep the framework's own model in. `options` go to the recipe.
     """
     output, layout = check_output(output, *SUFFIXES), layout or Layout()
     images_needed(false_reject_rate)
+    if smallest_defect is not None:
+        check_request(smallest_defect, layout, options)
     bad = [] if defective is None else all_images(defective)
     images = good_images(good, bad)
     if options.get("maps"):
@@ -68,9 +73,17 @@ def train(
     scratch = output.with_name(f".{output.name}.resume")
     job = Job(seed, backbones, progress, scratch)
 
-    learnt = fit(read(images.shots, recipe_named(recipe, options), layout, job))
+    def attempt(chosen: Recipe, layout: Layout) -> Attempt:
+        learnt = fit(read(images.shots, chosen, layout, job))
+        with one_blas_thread():
+            candidate = calibrate(learnt, false_reject_rate, bad, licence)
+            return Attempt(learnt, challenge(candidate, progress, smallest_defect))
+
+    if smallest_defect is None:
+        learnt, candidate = attempt(recipe_named(recipe, options), layout)
+    else:
+        learnt, candidate = sized_for(smallest_defect, images.shots, recipe_named(recipe, options), layout, attempt)
     with one_blas_thread():
-        candidate = challenge(calibrate(learnt, false_reject_rate, bad, licence), progress)
         written = write_detector(candidate, output, progress)
 
     if checkpoint is not None:

@@ -47,7 +47,7 @@ class EfficientAd:
     photos: StrPath | None = None
 
     name = "efficientad"
-    needs = Needs(folds=1)  # no shifted copies: they blur what the autoencoder knows of each place
+    needs = Needs(folds=1)
     backbone = None
     features = (VIEWS,)
 
@@ -80,17 +80,18 @@ class EfficientAd:
         return partial(self._fit, embedder.plan, job)
 
     def _fit(self, plan: Plan, job: Job, samples: Samples) -> "FittedEfficientAd":
-        views, size = samples.good.stored[VIEWS], self.loaded.size
-        steps = self.steps or min(MOST_STEPS, max(FEWEST_STEPS, EPOCHS * len(views)))
+        views, size = samples.good.stored(VIEWS), self.loaded.size
+        originals = views[~samples.disturbed]
+        steps = self.steps or min(MOST_STEPS, max(FEWEST_STEPS, EPOCHS * len(originals)))
         lesson = Lesson(views, None, find_images(self.photos) if self.photos else [], steps, size)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(job.seed)
             networks = Networks(self.loaded.network, size, plan.view)
-            found = self.teach(networks, lesson, plan, job)
+            found = self.teach(networks, lesson, originals, plan, job)
         return FittedEfficientAd(networks, plan.view, {"size": size, "steps": steps, **found})
 
-    def teach(self, networks: Networks, lesson: Lesson, plan: Plan, job: Job) -> Mapping[str, Any]:
-        """Train in place. Returns the settings that the images decided."""
+    def teach(self, networks: Networks, lesson: Lesson, originals: Array, plan: Plan, job: Job) -> Mapping[str, Any]:
+        """Train in place. Returns the settings that the undisturbed views, `originals`, decided."""
         fit(networks, None, lesson, job)
         return {}
 
@@ -110,14 +111,14 @@ class EfficientAdAdm(EfficientAd):
         if self.maps:
             check_output(self.maps, ".png")
 
-    def teach(self, networks: Networks, lesson: Lesson, plan: Plan, job: Job) -> Mapping[str, Any]:
+    def teach(self, networks: Networks, lesson: Lesson, originals: Array, plan: Plan, job: Job) -> Mapping[str, Any]:
         if plan.binarise:
             raise TrainingError("binarised views have no attenuation: drop --binarise, or use --recipe efficientad")
-        palette = attenuation.choose_palette(lesson.views, self.palette.lower())
+        palette = attenuation.choose_palette(originals, self.palette.lower())
         intensities = attenuation.intensity(lesson.views, plan, palette)
         if palette != "grey" and (self.i0 or 0) > 1:
             raise TrainingError(f"on the {palette} palette, i0 is a position from 0 to 1, not {self.i0:g}")
-        i0 = self.i0 or attenuation.open_belt(intensities)
+        i0 = self.i0 or attenuation.open_belt(attenuation.intensity(originals, plan, palette))
         module, targets = adm.Decomposition(networks.channels), attenuation.attenuation(intensities, i0)
         fit(networks, module, replace(lesson, attenuation=targets), job)
         if self.maps:

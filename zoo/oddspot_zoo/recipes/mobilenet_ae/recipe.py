@@ -19,7 +19,7 @@ from oddspot_export.preprocess.plan import fit_area
 from oddspot_export.quiet import quiet
 from oddspot_zoo.backbones.backbone import MOBILENET_V2, Trunk
 from oddspot_zoo.backbones.embedder import Embedder
-from oddspot_zoo.backbones.features import Feature, Features, recentre
+from oddspot_zoo.backbones.features import Feature, Features, Gathered, recentre
 from oddspot_zoo.recipes.interface import Credit, Job, Needs, Samples, check_side
 from oddspot_zoo.recipes.mobilenet_ae.fitting import EPOCHS, Trainer
 from oddspot_zoo.recipes.mobilenet_ae.model import FLOOR, WIDTHS, detector
@@ -92,6 +92,7 @@ class FittedAe:
             return path.suffix, path.read_bytes()
 
 
-def _flattened(features: Features) -> Array:
+def _flattened(features: Features | Gathered) -> Array:
     """Channels last, as Keras flattens them."""
-    return features[LAST].transpose(0, 2, 3, 1).reshape(len(features), -1)
+    values = features[LAST]
+    return values.transpose(0, 2, 3, 1).reshape(len(values), -1)

@@ -9,7 +9,7 @@ from scipy.cluster import hierarchy
 
 from oddspot.frames import Array
 from oddspot_zoo.heads.algebra import as_cells, whitener
-from oddspot_zoo.recipes.fast import BLOCKS, COARSE
+from oddspot_zoo.recipes.features import BLOCKS, SMOOTH
 from oddspot_zoo.training.learner import Example
 
 MAX_VALUES = 16_000_000  # compared over all frames: past this, evenly spaced cells stand for the others
@@ -42,10 +42,10 @@ def look_alikes(examples: Sequence[Example]) -> tuple[Array, Array]:
 
 def _distances(examples: Sequence[Example]) -> Array:
     """[frames, frames]. Whitening leaves light and pose a few directions, and a part's own detail all the others."""
-    windows, channels, cells = as_cells(examples[0].unshifted[COARSE]).shape
+    windows, channels, cells = as_cells(examples[0].original[SMOOTH]).shape
     step = math.ceil(len(examples) * windows * channels * cells / MAX_VALUES)
     window, cell = np.divmod(np.arange(0, windows * cells, step), cells)
-    x = np.stack([as_cells(example.unshifted[COARSE])[window, :, cell].T for example in examples])
+    x = np.stack([as_cells(example.original[SMOOTH])[window, :, cell].T for example in examples])
     x -= x.mean(0)
     x = (whitener(x) @ x).reshape(len(x), -1)
     gram = x @ x.T
@@ -86,7 +86,7 @@ def _parts(distances: Array) -> Array:
 def _one_scene(examples: Sequence[Example]) -> bool:
     """Whether the frames differ by sensor noise and flicker alone. Distances relative to each other cannot tell."""
     some = slice(SCENE_WINDOWS)
-    levels = np.stack([as_cells(example.unshifted.take(some)[BLOCKS]) for example in examples[:SCENE_FRAMES]])
+    levels = np.stack([as_cells(example.original.take(some)[BLOCKS]) for example in examples[:SCENE_FRAMES]])
     picture = levels.mean(0).ravel()
     changes = levels.reshape(len(levels), -1) - picture
     light = np.stack([np.ones_like(picture), picture - 0.5, (picture - 0.5) ** 2], 1)  # offset, gain and gamma

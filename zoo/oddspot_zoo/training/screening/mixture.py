@@ -8,7 +8,7 @@ import numpy as np
 from oddspot_export.dataset import some_of
 from oddspot_export.errors import TrainingError
 from oddspot_export.shots import Shot
-from oddspot_zoo.recipes.fast import COARSE
+from oddspot_zoo.recipes.features import SMOOTH
 from oddspot_zoo.training.learner import Example
 
 MIN_SHARE, MIN_FRAMES = 1 / 8, 3  # fewer frames than this are named as odd instead
@@ -18,7 +18,7 @@ EMPTY = 0.5  # the share of the way from one group to the other on which no fram
 
 
 def check_one_product(examples: Sequence[Example]) -> None:
-    pooled = np.stack([example.unshifted[COARSE].mean((0, 2, 3)) for example in examples])
+    pooled = np.stack([example.original[SMOOTH].mean((0, 2, 3)) for example in examples])
     pooled -= pooled.mean(0)
     count, least = len(pooled), max(MIN_FRAMES, int(MIN_SHARE * len(pooled)) + 1)
     if count < 2 * least:

@@ -7,8 +7,8 @@ import numpy as np
 
 from oddspot.frames import Array
 from oddspot_export.dataset import MIN_IMAGES, some_of
-from oddspot_export.detector.calibration import Scale
-from oddspot_export.detector.outliers import SURELY_GOOD, Outliers
+from oddspot_export.detector.calibration import MIN_SPREAD, Scale
+from oddspot_export.detector.outliers import SURELY_GOOD, WARY, Outliers
 from oddspot_export.errors import TrainingError
 from oddspot_export.shots import Shot
 from oddspot_zoo.training.holdout import cross_validate, in_turn
@@ -16,12 +16,13 @@ from oddspot_zoo.training.learner import Example, Learner, count_parts, parts_of
 from oddspot_zoo.training.reading import has_enough_copies, read_to_fit
 from oddspot_zoo.training.screening.likeness import look_alikes
 from oddspot_zoo.training.screening.mixture import check_one_product
+from oddspot_zoo.training.screening.screener import Damage, Novelty
 from oddspot_zoo.training.screening.subfolders import check_left_out, check_lots, lots_of
 
 FOLDS, LAST_FOLDS = 3, 5  # rough fits find the suspects, and better ones judge them
 MIN_PARTS_TO_UNMASK = 12  # fewer leave too little to fit on, and hold too few defects to hide each other
 TRUSTED_AT_LAST = 0.82  # of the frames: a little under those that are good in the worst folder that must still work
-RARE_KIND_PARTS = 50  # among more, the soundest frames show every kind of good part
+RARE_KIND_PARTS = 50  # among more, the soundest frames show all but the rarest kinds of good part
 EXPLAINED, GROSS = 1.3, 10.0  # in spreads: with its like learnt, and without
 MAX_ODD_SHARE, MAX_ODD_FRAMES = 0.22, 9  # past both, more defects than were found are likely to be hidden
 STAGE = "Screening the images"
@@ -41,7 +42,8 @@ class Screened:
 
 
 def screen(learner: Learner, shots: Sequence[Shot], rng: np.random.Generator) -> Screened:
-    """`learner` is the `fast` recipe's."""
+    """`learner` is for `fast`."""
+    learner = replace(learner, recipe=Novelty())
     everything = read_to_fit(learner, shots)
     learner.job.progress(STAGE, 0, 1)
     check_one_product(everything)
@@ -54,7 +56,7 @@ def screen(learner: Learner, shots: Sequence[Shot], rng: np.random.Generator) ->
     if not has_enough_copies(learner, examples):
         examples = read_to_fit(learner, [example.shot for example in examples], parts=parts_of(examples))
 
-    pooled = cross_validate(learner.fitter(), examples, in_turn(examples, FOLDS), rng)[:, 0]
+    pooled = cross_validate(learner.fitter(), examples, in_turn(examples, FOLDS), rng)
     lots = lots_of(everything)
     for root in dict.fromkeys(shot.root for shot in shots):  # a folder that the user named is good by their word
         if len(own := {folder: lot for folder, lot in lots.items() if shots[lot[0]].root == root}) > 1:
@@ -62,9 +64,12 @@ def screen(learner: Learner, shots: Sequence[Shot], rng: np.random.Generator) ->
 
     distances = _unmasked(learner, examples, [np.unique(places[lot]) for lot in lots.values()], pooled, rng)
     by_distance = Outliers.among(distances)
+    if by_distance.defective and count_parts(examples) >= RARE_KIND_PARTS:
+        by_distance = Outliers.among(_with_damage(learner, examples, distances, rng), WARY)
     odd = by_distance.with_tripped([example.readings for example in examples])
     defective, doubtful = (
-        [shots[frame] for index in indices for frame in np.flatnonzero(places == index).tolist()] for indices in odd
+        [shots[frame] for index in indices for frame in np.flatnonzero(places == index).tolist()]
+        for indices in (odd.defective, odd.doubtful)
     )
     check_left_out(defective + doubtful, shots)
     if len(odd.defective) > max(MAX_ODD_FRAMES, MAX_ODD_SHARE * len(examples)):
@@ -89,7 +94,7 @@ def _unmasked(
         trusted = np.zeros(len(examples), bool)
         for lot in lots:  # some of each, or a small lot would be odd as a whole
             trusted[lot] = distances[lot] <= np.quantile(distances if len(lot) < MIN_IMAGES else distances[lot], share)
-        fresh = cross_validate(learner.fitter(), examples, in_turn(examples, folds), rng, trusted=trusted)[:, 0]
+        fresh = cross_validate(learner.fitter(), examples, in_turn(examples, folds), rng, trusted)
         return _with_rare_kinds_kept(fresh, pooled) if count_parts(examples) < RARE_KIND_PARTS else fresh
 
     few = count_parts(examples) < MIN_PARTS_TO_UNMASK
@@ -99,6 +104,14 @@ def _unmasked(
         sound = 1 - len(outliers.all) / len(examples)
         return by_soundest(distances, sound if few else min(sound, TRUSTED_AT_LAST), LAST_FOLDS)
     return distances
+
+
+def _with_damage(learner: Learner, examples: Sequence[Example], novelty: Array, rng: np.random.Generator) -> Array:
+    """Among many parts there are rare kinds, such as the end of a plank, which are as novel as defects."""
+    damage = cross_validate(replace(learner, recipe=Damage()).fitter(), examples, in_turn(examples, FOLDS), rng)
+    return np.asarray(
+        sum(each / max(np.ptp(np.quantile(each, [0.25, 0.75])), MIN_SPREAD) for each in (novelty, damage))
+    )
 
 
 def _with_rare_kinds_kept(distances: Array, pooled: Array) -> Array:

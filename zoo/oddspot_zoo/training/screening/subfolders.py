@@ -13,7 +13,7 @@ from oddspot_export.detector.calibration import Scale
 from oddspot_export.errors import TrainingError
 from oddspot_export.shots import Shot, evenly
 from oddspot_zoo.backbones.features import Features
-from oddspot_zoo.recipes.fast import BLOCKS
+from oddspot_zoo.recipes.features import BLOCKS
 from oddspot_zoo.training.holdout import cross_validate, in_runs
 from oddspot_zoo.training.learner import Example, Learner, count_parts, measure, parts_of
 from oddspot_zoo.training.reading import read_to_fit, read_to_score
@@ -27,7 +27,7 @@ MAX_RELIGHTING = 1.35  # a gain beyond this is another product or a defect, and 
 # A folder is unlike the reference if it passes both bars of any pair. The first is how many spreads out a model of the
 # reference puts its median frame; the second, how often its frames are the odder ones when both folders are learnt.
 BARS = ((0.6, 0.78), (1.5, 0.7), (6.0, 0.0))
-HARMLESS = 0.35  # but not if it is nearer than all but this share of drawn blemishes: a reference can be very uniform
+HARMLESS = 0.05  # but not if it is nearer than all but this share of flawed views: a reference can be very uniform
 STAGE = "Comparing subfolders"
 
 
@@ -100,11 +100,11 @@ def _how_far(
     parts = parts_of(some) if count_parts(some) >= MIN_IMAGES else None
     known = read_to_fit(learner, [example.shot for example in some], STAGE, parts)
     fit = learner.fitter()
-    scale = Scale.fit(cross_validate(fit, known, in_runs(known, FOLDS, rng), rng)[:, 0])
+    scale = Scale.fit(cross_validate(fit, known, in_runs(known, FOLDS, rng), rng))
     model, harmless = fit(known, rng), -np.inf
     if known[0].windows == 1:
-        blemished = Features.join([example.unshifted + example.changes for example in known])
-        harmless = np.quantile(model.measure(blemished)[0], HARMLESS)
+        flawed = Features.join([example.flawed.features for example in known])
+        harmless = np.quantile(model.measure(flawed)[0], HARMLESS)
     for frames in others:
         judged = evenly(frames, JUDGED_FRAMES)
         gain = np.clip(_colour(known) / _colour(judged), 1 / MAX_RELIGHTING, MAX_RELIGHTING)
@@ -114,5 +114,5 @@ def _how_far(
 
 
 def _colour(examples: Sequence[Example]) -> Array:
-    means = [example.unshifted[BLOCKS].mean((0, 2, 3)) for example in examples]
+    means = [example.original[BLOCKS].mean((0, 2, 3)) for example in examples]
     return np.asarray(np.maximum(np.median(means, 0), 1e-3))
