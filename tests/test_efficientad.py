@@ -9,12 +9,12 @@ import oddspot
 import oddspot_bench
 import oddspot_export
 import oddspot_zoo
-from helpers import allowed, cli, link, product, rejected, save
+from helpers import allowed, cli, link, product, rejected
 from oddspot.frames import FrameSpec
 from oddspot_export import TrainingError
 from oddspot_export.preprocess.plan import Plan
 from oddspot_zoo.backbones.embedder import Embedder
-from oddspot_zoo.backbones.features import Features
+from oddspot_zoo.backbones.features import Features, Gathered
 from oddspot_zoo.demo.drawn import draw_product
 from oddspot_zoo.recipes.efficientad import adm, attenuation, fitting, resuming
 from oddspot_zoo.recipes.efficientad.model import Networks, normalise
@@ -137,8 +137,9 @@ def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, monkeypatch):
                 raise KeyboardInterrupt
 
         features = Features({VIEWS: views})
+        samples = Samples(Gathered([(features, np.arange(12))]), None, np.zeros(12, bool), None, None, None)
         job = Job(seed, None, progress, tmp_path / name)
-        fitted = EfficientAd(steps=12).fitter(Embedder(None, [VIEWS], PLAN), job)(Samples(features, None, None))
+        fitted = EfficientAd(steps=12).fitter(Embedder(None, [VIEWS], PLAN), job)(samples)
         return min(steps), fitted.measure(features)[0].tolist()
 
     _, unbroken = run("a.onnx")
@@ -177,13 +178,24 @@ def test_a_published_size_trains_with_its_teacher_and_says_when_it_lacks_one(pil
     assert trained.info.settings["size"] == "small"
 
 
-def test_distilling_gives_a_teacher_that_has_learnt(data, tmp_path):
-    photos = save(
-        tmp_path / "photos", (np.asarray(Image.open(path)) for path in sorted((data / "natural").iterdir())[:8])
-    )
-    explained = oddspot_zoo.distil(photos, tmp_path / "t.safetensors", steps=60, terms="for this test")
-    assert explained > 0.05
-    assert "for this test" in EfficientAd(teacher=tmp_path / "t.safetensors").credit.licence
+def test_distilling_resumes_and_gives_a_teacher_that_has_learnt(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(resuming, "SAVE_EVERY_S", 0.2)
+    photos, steps = link(tmp_path / "photos", sorted((data / "natural").iterdir())[:24]), []
+
+    def run(stop=None):
+        def progress(stage, done, total):
+            steps.append(done)
+            if done == stop:
+                raise KeyboardInterrupt
+
+        return oddspot_zoo.distil(photos, tmp_path / "t.safetensors", steps=140, terms="for a test", progress=progress)
+
+    with pytest.raises(KeyboardInterrupt):
+        run(stop=120)
+    steps.clear()
+    assert run() > 0.02 and 0 < steps[0] <= 120  # an untrained one explains nothing
+    assert "for a test" in EfficientAd(teacher=tmp_path / "t.safetensors").credit.licence
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["photos", "t.safetensors"]
 
 
 def test_the_thz_protocols_have_the_papers_splits(data, tmp_path):

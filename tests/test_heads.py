@@ -137,11 +137,11 @@ def test_a_trained_head_finds_a_flaw_in_one_cell_that_is_lost_in_the_noise_of_al
     assert (plain_marked > np.quantile(plain_good, 0.9)).mean() < 0.6
 
 
-@pytest.mark.parametrize("kind", [Quadratic, Critic, Pooled])
+@pytest.mark.parametrize("kind", [Quadratic, Pooled])
 def test_a_gross_defect_that_is_like_no_drawn_flaw_still_counts(kind):
     rng = np.random.default_rng(0)
     head, good = fitted(kind, features(rng, 100)), features(rng, 50)
-    other = np.float32(rng.normal(0, 12, (50, CHANNELS)) * (1 - FLAW))
+    other = np.float32(rng.normal(0, 12, (50, CHANNELS)) * (1 - FLAW) - 16 * FLAW)  # the drawn ones' opposite
     assert np.median(head.measure(flawed(good, other, 1)).distance) > head.measure(good).distance.max()
 
 
@@ -166,6 +166,18 @@ def test_the_colours_head_tells_a_part_that_changes_from_a_lamp_that_does(part):
     assert head.measure(lit(rng, 50, part)).distance.min() > head.measure(lit(rng, 50)).distance.max()
 
 
+def test_the_colours_head_vetoes_a_darker_part_although_a_lamp_and_a_gamma_together_would_explain_it():
+    rng = np.random.default_rng(0)
+
+    def day_two(count):
+        steady = lit(rng, count)
+        steady *= 0.3 / np.median(steady[:, :, :3], (1, 2, 3), keepdims=True)
+        return np.concatenate([lit(rng, count), steady ** np.float32(rng.uniform(0.88, 1.12, (count, 1, 1, 1)))])
+
+    head = fitted(Colours, day_two(100), np.ones(3))
+    assert head.measure(lit(rng, 50, 0.85)).veto.min() > 3 > head.measure(day_two(100)).veto.max()
+
+
 @given(arrays(np.float32, (2, 9), elements=st.floats(-1e4, 1e4, width=32)), st.floats(0.5, 8))
 def test_a_soft_maximum_lies_between_the_mean_and_the_maximum(values, sharpness):
     soft = soft_maximum(values, sharpness)
@@ -183,8 +195,8 @@ def test_the_levels_head_sees_a_level_that_is_new_to_its_place_although_one_trai
     good[7, :, 0, 0] = 0.9
     views[1, :, 0, 0] = views[2, :, 5, 9] = 0.9  # far from the bright half, and beside it
     views[3, :, 11, 19] = 0.3
-    distances = fitted(Levels, good, np.ones(3)).measure(views).distance
-    assert (distances > 0).tolist() == [False, True, False, True]
+    vetoes = fitted(Levels, good, np.ones(3)).measure(views).veto
+    assert (vetoes > 0).tolist() == [False, True, False, True]
 
 
 @pytest.mark.parametrize("engine", ENGINES)

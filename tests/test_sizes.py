@@ -37,7 +37,7 @@ def test_frames_of_any_length_are_scored_and_boxes_are_in_their_own_pixels(scann
             dotted(texture(np.random.default_rng(2), length, WIDTH, 1), 90, length - 30)
         )
         assert result.is_anomalous and result.heatmap.shape == (length, WIDTH)
-        assert covers(result.defects[0].box, 90, length - 30)
+        assert covers(result.defects[0], 90, length - 30)
 
 
 @pytest.mark.parametrize(("height", "width"), [(200, 256), (200, 96), (40, WIDTH), (900, WIDTH)])
@@ -80,7 +80,7 @@ def paper(tmp_path_factory):
     return save(tmp_path_factory.mktemp("paper"), [texture(rng, 900, 1200, 1) for _ in range(8)], ".bmp")
 
 
-def test_the_smallest_defect_chooses_tiles_that_catch_it_where_the_default_does_not(paper, tmp_path):
+def test_the_smallest_defect_chooses_tiles_that_catch_it_and_a_large_one_needs_none(paper, tmp_path):
     output = cli("train", paper, "-o", tmp_path / "fine.onnx", "--smallest-defect", 5).output
     info, rng = oddspot.read_info(tmp_path / "fine.onnx"), np.random.default_rng(1)
     assert "For defects of 5 pixels" in output and info.settings["smallest_defect"] == 5
@@ -89,7 +89,7 @@ def test_the_smallest_defect_chooses_tiles_that_catch_it_where_the_default_does_
     frames = [dotted(texture(rng, 900, 1200, 1), *rng.integers(5, 895, 2), size=4, level=30) for _ in range(10)]
     assert rejected(tmp_path / "fine.onnx", frames) >= 9
     plain = oddspot_zoo.train(paper, tmp_path / "plain.onnx", smallest_defect=200)
-    assert plain.info.settings["side"] == 176 and rejected(plain.path, frames) < 5
+    assert len(plain.info.preprocessing["windows"]) == 1 and plain.info.challenge.faint_spot > info.challenge.faint_spot
 
 
 def test_a_defect_that_good_parts_show_too_is_refused_with_what_can_be_seen(tmp_path):

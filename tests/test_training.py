@@ -10,7 +10,7 @@ import oddspot
 import oddspot_bench
 import oddspot_export
 import oddspot_zoo
-from helpers import ENGINES, allowed, bare, dotted, python, save, texture
+from helpers import ENGINES, allowed, bare, dotted, link, product, python, rejected, save, texture
 from oddspot.folders import find_images
 from oddspot.frames import decode
 from oddspot_export import TrainingError
@@ -112,3 +112,11 @@ def test_bad_folders_are_named(pills, tmp_path):
     with pytest.raises(oddspot.FrameError, match=r"other-camera.*proportions"):
         oddspot_zoo.train(folder, tmp_path / "m.onnx")
     assert not (tmp_path / "m.onnx").exists()
+
+
+def test_fine_sees_smaller_spots_than_fast_on_a_real_fabric_and_keeps_the_rate(data, tmp_path):
+    training, good, bad = product(data / "wild/aitex_02")
+    folder = link(tmp_path / "good", training[::2])
+    fast, fine = (oddspot_zoo.train(folder, tmp_path / f"{name}.onnx", name) for name in ("fast", "fine"))
+    assert fine.info.challenge.faint_spot < fast.info.challenge.faint_spot
+    assert rejected(fine.path, bad) > rejected(fast.path, bad) and rejected(fine.path, good) <= allowed(len(good))

@@ -62,11 +62,12 @@ def server(tmp_path, cache):
         httpd.shutdown()
 
 
-def test_the_built_in_zoo_has_every_recipe_and_kind():
+def test_the_built_in_zoo_has_every_method_and_kind():
     entries = json.loads(cli("zoo", "list", "--format", "json").stdout)
     assert {entry["kind"] for entry in entries} == {"detector", "backbone", "teacher"}
     assert all(entry["licence"] for entry in entries)
-    assert {entry["recipe"] for entry in entries if entry["kind"] == "detector" and entry["sha256"]} == set(RECIPES)
+    shown = {entry["recipe"] for entry in entries if entry["kind"] == "detector" and entry["sha256"]}
+    assert shown == set(RECIPES) - {"fine"}  # which is `fast`'s heads at two scales
     assert sum(path.stat().st_size for path in SHELF.rglob("*")) < 30e6
     assert "oddspot train" in cli("zoo", "pull", "thz-food", status=1).stderr
     assert "drawn-pill-fast" in cli("info", "no-such-name", status=1).stderr

@@ -8,14 +8,14 @@ import click
 from studies.bench import Bench
 from studies.tables import Table, record
 
-STUDIES = ("suite", "messy", "challenge", "fewshot", "xray", "thz", "speed", "scale", "soak", "peers")
+STUDIES = ("suite", "daytwo", "messy", "challenge", "fewshot", "xray", "thz", "speed", "scale", "soak", "peers")
 
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(STUDIES))
 @click.option("--data", envvar="ODDSPOT_DATA", required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--work", default="build/studies", type=Path, help="Models are kept here until the code changes.")
-@click.option("--product", multiple=True, help="Only these products of the suite.")
+@click.option("--product", multiple=True, help="Only these products of the suite and the wild set.")
 @click.option("--peer-python", type=Path, help="A Python with anomalib. By default one is set up in --work.")
 def main(names: tuple[str, ...], data: Path, work: Path, product: tuple[str, ...], peer_python: Path | None) -> None:
     """Run the named studies, or all of them, from the checkout's root."""

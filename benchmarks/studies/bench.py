@@ -50,7 +50,15 @@ class Bench:
 
     @property
     def products(self) -> list[Path]:
-        found = sorted(path for path in (self.data / "suite").iterdir() if path.is_dir())
+        """The suite's."""
+        return self._products_in("suite")
+
+    @property
+    def wild(self) -> list[Path]:
+        return self._products_in("wild")
+
+    def _products_in(self, folder: str) -> list[Path]:
+        found = sorted(path for path in (self.data / folder).iterdir() if path.is_dir())
         return [path for path in found if not self.only or path.name in self.only]
 
     @property

@@ -1,4 +1,4 @@
-"""Small changes to a line that no operator would call a change of product. They share no code with training's copies."""
+"""Small changes that no operator would call a change of product. They share no code with training's copies."""
 
 import io
 from collections.abc import Callable
@@ -13,7 +13,7 @@ BORDER = 0.07  # of the longer side: mirrored, and wide enough to fill what a mo
 
 
 def _lit(frame: Array, gains: tuple[float, ...] = (1, 1, 1), gamma: float = 1, noise: float = 0) -> Array:
-    colours = np.float32(gains if frame.ndim == 3 else gains[1])
+    colours = np.array(gains if frame.ndim == 3 else gains[1], np.float32)
     table = 255 * (np.arange(256, dtype=np.float32) / 255) ** gamma
     levels = table[frame] * colours
     if noise:

@@ -19,7 +19,6 @@ DRAWS, SHARE = 3, 0.1
 # Shots of each part, and parts.
 BURSTS = ((1, 20), (3, 20), (10, 20), (1, 10), (30, 10))
 NOISE, SHAKE, FLICKER = 1.5, 0.5, 0.01  # standard deviations: in grey levels, in pixels, and of the gain
-TOO_UNIFORM = "pill"  # any noise that its test images lack rejects them all, however the parts are shot
 
 
 def run(bench: Bench) -> list[Table]:
@@ -52,7 +51,7 @@ def _contaminated(bench: Bench) -> Table:
 
 
 def _bursts(bench: Bench) -> Table:
-    rows, products = [], [product for product in bench.products if product.name != TOO_UNIFORM]
+    rows, products = [], bench.products
     for shots, parts in BURSTS:
         runs = []
         for product in products:

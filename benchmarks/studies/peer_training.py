@@ -9,6 +9,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+LEADERS = 2048  # patches, the furthest from the coreset
+
 
 def main(name: str, product: Path, output: Path, export: bool, tests: list[Path]) -> None:
     start = time.perf_counter()
@@ -41,16 +43,25 @@ def main(name: str, product: Path, output: Path, export: bool, tests: list[Path]
 
 
 def quicken_coreset() -> None:
-    """The same greedy choice, with its distances from one product: anomalib copies all features at every step."""
+    """The same greedy choice, far sooner. anomalib measures every patch at every step, where few can be the next."""
     from anomalib.models.components.sampling import KCenterGreedy
 
     def update_distances(self: Any, cluster_center: Any) -> None:
+        import torch
+
         if self.min_distances is None:
             self.features = self.features - self.features.mean(0)  # which keeps the rounding small
-            self.squares = self.features.square().sum(1)
-        products = self.features @ self.features[cluster_center]
-        distances = (self.squares - 2 * products + self.squares[cluster_center]).clamp(0).sqrt()[:, None]
-        self.min_distances = distances if self.min_distances is None else self.min_distances.minimum(distances)
+            self.min_distances, self.waiting = torch.full((len(self.features), 1), torch.inf), []
+        self.waiting.append(int(cluster_center))
+        if len(self.waiting) > 1:
+            near = torch.cdist(self.features[self.leaders], self.features[self.waiting[-1:]])
+            self.min_distances[self.leaders] = self.min_distances[self.leaders].minimum(near)
+            if self.min_distances[self.leaders].max() > self.bar:  # which no other patch's distance is over
+                return
+        for patches, distances in zip(self.features.split(LEADERS), self.min_distances.split(LEADERS), strict=True):
+            distances.copy_(distances.minimum(torch.cdist(patches, self.features[self.waiting]).amin(1, True)))
+        furthest, self.leaders = self.min_distances[:, 0].topk(min(LEADERS, len(self.features)))
+        self.bar, self.waiting = furthest[-1], self.waiting[-1:]
 
     KCenterGreedy.update_distances = update_distances
 

@@ -1,68 +1,95 @@
-"""All four recipes beside anomalib's PaDiM, PatchCore and EfficientAD-S. Run it on an idle machine."""
+"""The recipes beside anomalib's PatchCore, PaDiM and EfficientAD-S. Run it on an idle machine."""
 
-import json
-import subprocess
-import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from oddspot.folders import find_images
-from oddspot.modelfile import ModelFile
 from oddspot_bench import metrics
-from oddspot_bench.charts import Point, accuracy_against_latency
 from oddspot_bench.evaluation import evaluate
 from oddspot_bench.latency import profile
 from oddspot_export.convert.exporting import export
-from oddspot_export.convert.sources import whole_onnx
 from oddspot_export.errors import TrainingError
 from oddspot_export.files import write_whole
 from oddspot_zoo.recipes.table import RECIPES
-from studies.bench import CLI, REFUSED, Bench, timed
+from studies import rivals
+from studies.bench import CLI, REFUSED, Bench, Run, timed
+from studies.chart import Standing, draw
+from studies.rivals import Scores
 from studies.tables import Table
 
-PEERS = ("PaDiM", "PatchCore", "EfficientAD-S")
-HEADLINE = ("fast", "PatchCore", "PaDiM")
-EXPORTED = "weights/onnx/model.onnx"
-TIMED = "bottle"
+UNTRAINED = "EfficientAD-S"
+HEADLINE = ("fast", "fine", *rivals.NAMES)
+TIMED, WRAPPED = "bottle", "cookie"
+RIVALS_RATE = 0.02  # of a product's good test images may lie over a peer's threshold
 CHART = Path("docs/accuracy-latency.png")
 
 
+class Judged(NamedTuple):
+    scores: Scores
+    threshold: float
+
+
 def run(bench: Bench) -> list[Table]:
-    products, timed_product = bench.products, bench.data / "suite" / TIMED
-    rows, headline, points, moved = [], [], [], []
-    for name in (*RECIPES, *PEERS):
-        train = _ours if name in RECIPES else _theirs
-        model, seconds, _ = train(bench, name, timed_product)
-        areas = [] if name == PEERS[-1] else [train(bench, name, product)[2] for product in products]
-        profiles = profile(model)
+    product, costs, headline, standings = bench.data / "suite" / TIMED, [], {}, []
+    for name in (*RECIPES, *rivals.NAMES, UNTRAINED):
+        model, seconds = (_ours if name in RECIPES else _theirs)(bench, name, product)
+        profiles, size = profile(model), model.stat().st_size / 1e6
         best = min(profiles, key=lambda each: each.p50_ms)
         label = name if name in RECIPES else f"anomalib {name}"
-        rows.append(
-            [
-                label,
-                *([f"{area:.3f}" for area in (*areas, np.mean(areas))] if areas else [""] * (len(products) + 1)),
-                *(f"{each.p50_ms:.1f}" for each in profiles),
-                f"{seconds:.0f}" if areas else "",
-                f"{model.stat().st_size / 1e6:.1f}",
-                round(best.memory_mb),
-                f"{best.load_ms / 1e3:.2f}",
-            ]
-        )
+        latencies, training = (f"{each.p50_ms:.1f}" for each in profiles), "" if name == UNTRAINED else f"{seconds:.0f}"
+        costs.append([label, *latencies, training, f"{size:.1f}", round(best.memory_mb), f"{best.load_ms / 1e3:.2f}"])
         if name in HEADLINE:
-            costs = f"{best.p50_ms:.1f} ms", f"{seconds:.0f} s", f"{model.stat().st_size / 1e6:.0f} MB"
-            headline.append([label, ", ".join(f"{area:.3f}" for area in areas), *costs])
-        points.append(Point(label, float(np.mean(areas)) if areas else None, {p.engine: p.p50_ms for p in profiles}))
-        if name in PEERS[:-1]:
-            moved.append(_wrapped(bench, name, min(products, key=lambda each: len(list(each.glob("*/*/*"))))))
-    names = [product.name for product in products]
-    accuracy_against_latency(points, f"AUROC: mean of {', '.join(names)}. Latency: {TIMED}, one thread", CHART)
+            suite, wild, day_two = map(_figures, _judged(bench, name))
+            standings.append(Standing(label, best.p50_ms, suite[0], wild[0], day_two[1]))
+            headline[label] = [
+                *(cell for area, *rates in (suite, wild) for cell in (f"{area:.3f}", _rates(*rates))),
+                _rates(*day_two[1:]),
+                *(f"{best.p50_ms:.1f} ms", f"{seconds:.0f} s", f"{size:.0f} MB"),
+            ]
+    draw(standings, CHART)
+    labels = (
+        *("Ten products in fixtures: AUROC", "good rejected / defects caught"),
+        *("Ten harder ones: AUROC", "good rejected / defects caught"),
+        "Day two: good rejected / defects caught",
+        *("Latency", "Training", "File"),
+    )
     columns = "onnxruntime ms", "OpenVINO ms", "Training s", "File MB", "Memory MB", "Load s"
+    moved = [_wrapped(bench, name, bench.data / "suite" / WRAPPED) for name in rivals.NAMES]
     return [
-        Table("peers", ["Model", *names, "Mean AUROC", *columns], rows),
-        Table("headline-peers", ["Model", f"AUROC: {', '.join(names)}", "Latency", "Training", "File"], headline),
+        Table("headline", ["", *headline], [list(row) for row in zip(labels, *headline.values(), strict=True)]),
+        Table("peers", ["Model", *columns], costs),
         Table("wrapped", ["Export", "Product", "AUROC in anomalib", "Wrapped by `oddspot export`"], moved),
     ]
+
+
+def _judged(bench: Bench, name: str) -> tuple[list[Judged], list[Judged], list[Judged]]:
+    """Each product of the suite, of the wild set, and of the suite on day two."""
+    found = {}
+    for product in bench.products + bench.wild:
+        if name in RECIPES:
+            (model,) = bench.models([Run(product / "train", name)])
+            results = [evaluate(model, folder, pixels=False) for folder in rivals.test_folders(bench, product)]
+            found[product] = [Judged(Scores.among({i.path: i.score for i in r.images}), r.threshold) for r in results]
+        else:
+            kept = rivals.kept_scores(bench, name, product)
+            threshold = float(np.quantile(kept[0].good, 1 - RIVALS_RATE, method="higher"))
+            found[product] = [Judged(scores, threshold) for scores in kept]
+    suite, day_two = zip(*(found[product] for product in bench.products), strict=True)
+    return list(suite), [found[product][0] for product in bench.wild], list(day_two)
+
+
+def _figures(products: Sequence[Judged]) -> tuple[float, float, float]:
+    """Mean AUROC, the share of all good parts rejected, and the mean share of defects caught."""
+    rejected = np.concatenate([scores.good > threshold for scores, threshold in products]).mean()
+    caught = np.mean([(scores.defective > threshold).mean() for scores, threshold in products])
+    return float(np.mean([metrics.auroc(*each.scores) for each in products])), float(rejected), float(caught)
+
+
+def _rates(rejected: float, caught: float) -> str:
+    return f"{rejected:.1%} / {caught:.0%}"
 
 
 def _wrapped(bench: Bench, name: str, product: Path) -> list[str]:
@@ -72,42 +99,25 @@ def _wrapped(bench: Bench, name: str, product: Path) -> list[str]:
     for path in find_images(product):
         place = Path("held-out", path.name) if path in good[1::2] else path.relative_to(product)
         write_whole(half / place, path.read_bytes())
-    theirs, _, area = _theirs(bench, name, half)
+    folder, _, scores = rivals.trained(bench, name, half, half / "test", export=True)
+    row = [name, product.name, f"{metrics.auroc(*Scores.among({Path(p): s for p, s in scores.items()})):.3f}"]
     try:
-        wrapped = export(theirs.parent / EXPORTED, theirs.with_name("wrapped.onnx"), images=half / "held-out")
+        wrapped = export(folder / rivals.EXPORTED, folder / "wrapped.onnx", images=half / "held-out")
     except TrainingError:
-        return [name, product.name, f"{area:.3f}", REFUSED]
-    return [name, product.name, f"{area:.3f}", f"{evaluate(wrapped.path, product, pixels=False).auroc:.3f}"]
+        return [*row, REFUSED]
+    return [*row, f"{evaluate(wrapped.path, product, pixels=False).auroc:.3f}"]
 
 
-def _ours(bench: Bench, recipe: str, product: Path) -> tuple[Path, float, float]:
-    """The model, its training time and its AUROC."""
+def _ours(bench: Bench, recipe: str, product: Path) -> tuple[Path, float]:
+    """The model, and its training time."""
     model = bench.kept / "timed" / recipe / f"{product.name}.onnx"
     clock = model.with_suffix(".seconds")
     if not clock.exists():
         seconds, _ = timed(*CLI, "train", product / "train", "-o", model, "--recipe", recipe)
         clock.write_text(str(seconds))
-    return model, float(clock.read_text()), evaluate(model, product, pixels=False).auroc
+    return model, float(clock.read_text())
 
 
-def _theirs(bench: Bench, name: str, product: Path) -> tuple[Path, float, float]:
-    folder = bench.work / "peers" / name / product.name
-    if not (folder / "record.json").exists():
-        script = Path(__file__).with_name("peer_training.py")
-        subprocess.run([_python(bench), "-P", script, name, product, folder], check=True, stdout=sys.stderr)
-    if not (folder / "model.onnx").exists():
-        write_whole(folder / "model.onnx", whole_onnx(ModelFile.read(folder / EXPORTED)).SerializeToString())
-    record = json.loads((folder / "record.json").read_text())
-    if not record:
-        return folder / "model.onnx", np.nan, np.nan
-    scores, good = np.array(list(record["scores"].values())), [Path(p).parent.name == "good" for p in record["scores"]]
-    return folder / "model.onnx", record["training_s"], metrics.auroc(scores[good], np.delete(scores, good))
-
-
-def _python(bench: Bench) -> Path:
-    """anomalib brings its own PyTorch and several GB more, so it gets an environment of its own."""
-    python = bench.peer_python or bench.work / "anomalib/bin/python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "anomalib[openvino]==2.9.*"], check=True)
-    return python
+def _theirs(bench: Bench, name: str, product: Path) -> tuple[Path, float]:
+    folder, seconds, _ = rivals.trained(bench, name, product, export=True)
+    return folder / "model.onnx", seconds

@@ -21,6 +21,7 @@ from studies.changes import CHANGES
 from studies.tables import RESULTS
 
 ANOMALIB = "anomalib[openvino]==2.9.*"
+NAMES = ("PatchCore", "PaDiM")
 EXPORTED = "weights/onnx/model.onnx"
 
 
@@ -29,10 +30,8 @@ class Scores(NamedTuple):
     defective: Array
 
     @classmethod
-    def of(cls, by_path: dict[str, float], folder: Path) -> "Scores":
-        own = {Path(path): score for path, score in by_path.items() if Path(path).is_relative_to(folder)}
-        good = np.array([path.parent.name == "good" for path in own], bool)
-        scores = np.array(list(own.values()))
+    def among(cls, by_path: dict[Path, float]) -> "Scores":
+        good, scores = np.array([path.parent.name == "good" for path in by_path]), np.array(list(by_path.values()))
         return cls(scores[good], scores[~good])
 
 
@@ -58,20 +57,25 @@ def trained(bench: Bench, name: str, product: Path, *tests: Path, export: bool =
 
 
 def kept_scores(bench: Bench, name: str, product: Path) -> list[Scores]:
-    """On the test images, and for the suite also on `day_two`'s. They are measured again if an image has changed."""
-    tests = [product / "test", *([day_two(bench, product)] if product.parent.name == "suite" else [])]
+    """On each of `test_folders`. They are measured again if an image has changed."""
+    tests = test_folders(bench, product)
     key = fingerprint.digest(part.encode() for part in (ANOMALIB, *map(fingerprint.of_images, (product, *tests[1:]))))
     file = RESULTS / "rivals" / f"{name}.jsonl"
     kept = {each["product"]: each for each in map(json.loads, file.read_bytes().splitlines())} if file.exists() else {}
     if kept.get(product.name, {}).get("images") != key:
-        found = trained(bench, name, product, *tests).scores
-        scores = [[np.round(group, 3).tolist() for group in Scores.of(found, folder)] for folder in tests]
+        found = {Path(path): score for path, score in trained(bench, name, product, *tests).scores.items()}
+        groups = ({path: found[path] for path in found if path.is_relative_to(folder)} for folder in tests)
+        scores = [[np.round(each, 3).tolist() for each in Scores.among(group)] for group in groups]
         kept[product.name] = {"product": product.name, "images": key, "scores": scores}
         write_whole(file, "".join(f"{json.dumps(each, separators=(',', ':'))}\n" for each in kept.values()).encode())
     return [Scores(*map(np.array, groups)) for groups in kept[product.name]["scores"]]
 
 
-def day_two(bench: Bench, product: Path) -> Path:
+def test_folders(bench: Bench, product: Path) -> list[Path]:
+    return [product / "test", *([_day_two(bench, product)] if product.parent.name == "suite" else [])]
+
+
+def _day_two(bench: Bench, product: Path) -> Path:
     """A copy of the test images with one change each, dealt in turn: all nine on each would take PatchCore too long."""
     folder = bench.work / "day-two" / product.name
     for path, change in zip(find_images(product / "test"), cycle(CHANGES.values())):

@@ -19,12 +19,13 @@ from studies.bench import CLI, Bench, Run, timed
 from studies.tables import Table
 from studies.yardstick import in_turns, yardstick
 
+RECIPES = ("fast", "fine", "mobilenet-ae", "efficientad")
 SIZES = {"45x37": (45, 37), "5 MP": (2448, 2048), "20 MP": (5472, 3648)}
 
 
 def run(bench: Bench) -> list[Table]:
     bottle, screw = (bench.data / "suite" / name / "train" for name in ("bottle", "screw"))
-    runs = {f"{recipe}, bottle (448x448)": Run(bottle, recipe) for recipe in ("fast", "mobilenet-ae", "efficientad")}
+    runs = {f"{recipe}, bottle (448x448)": Run(bottle, recipe) for recipe in RECIPES}
     runs["fast, screw (turned back)"] = Run(screw)
     runs |= {f"fast, {name} colour": Run(_resized(bench, bottle, size)) for name, size in SIZES.items()}
     pocket, blister = _resized(bench, bottle, (200, 200)), _resized(bench, bottle, (200, 200), (2, 5))
@@ -33,7 +34,7 @@ def run(bench: Bench) -> list[Table]:
     cases = {
         name: (model, run.folder) for (name, run), model in zip(runs.items(), bench.models(runs.values()), strict=True)
     }
-    for name, (model, folder) in list(cases.items())[:2]:
+    for name, (model, folder) in list(cases.items())[:3]:
         small = export(model, model.with_suffix(".int8.onnx"), precision="int8", images=folder).path
         cases[name.replace(",", " INT8,")] = small, folder
 
@@ -53,6 +54,7 @@ def run(bench: Bench) -> list[Table]:
         },
         "`oddspot score` with a zoo name": [*CLI, "score", "drawn-pill-fast", image],
         "`oddspot train` on bottle": [*CLI, "train", bottle, "-o", bench.work / "timed.onnx"],
+        "the same with `--recipe fine`": [*CLI, "train", bottle, "-o", bench.work / "timed.onnx", "--recipe", "fine"],
     }
     processes = []
     for name, command in commands.items():

@@ -1,80 +1,96 @@
 """Accuracy and verdicts on the suite and the wild set, with default settings."""
 
 from contextlib import suppress
-from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from oddspot_bench import metrics
 from oddspot_bench.evaluation import Evaluation, evaluate
 from oddspot_export.convert.exporting import export
-from oddspot_export.errors import TrainingError
-from studies.bench import VERDICTS, Bench, Run, verdicts
+from oddspot_export.errors import ExportError, TrainingError
+from studies import rivals
+from studies.bench import REFUSED, VERDICTS, Bench, Run, verdicts
 from studies.tables import Table
 
-SEEDS = (0, 1, 2)
+SET_ASIDE = ("pill", "paper_bdp01", "grid", "magnetic_tile")  # `fast` and `fine` were designed without these
+OURS = ("fast", "fine")
+PUBLISHED = ("mobilenet-ae", "efficientad")
+Results = dict[Path, Evaluation | None]
+
+
+class Variant(NamedTuple):
+    recipe: str
+    seed: int = 0
+    int8: bool = False
+    engine: str | None = None
+
+
+VARIANTS = {
+    "fast": Variant("fast"),
+    "fast, on OpenVINO": Variant("fast", engine="openvino"),
+    "fast, seed 1": Variant("fast", 1),
+    "fast, seed 2": Variant("fast", 2),
+    "fast, INT8": Variant("fast", int8=True),
+    "fine": Variant("fine"),
+    "fine, INT8": Variant("fine", int8=True),
+    "mobilenet-ae": Variant("mobilenet-ae"),
+    "mobilenet-ae, INT8": Variant("mobilenet-ae", int8=True),
+    "efficientad": Variant("efficientad"),
+}
 
 
 def run(bench: Bench) -> list[Table]:
-    products = bench.products
-    results: dict[str, list[Evaluation | None]] = {}
-
-    def measure(label: str, recipe: str, seed: int = 0, int8: bool = False, engine: str | None = None) -> None:
-        models = bench.models(Run(product / "train", recipe, seed) for product in products)
-        results[label] = []
-        for product, model in zip(products, models, strict=True):
-            chosen = model.with_suffix(".int8.onnx") if int8 else model
-            if model.exists() and not chosen.exists():
-                with suppress(TrainingError):  # blind in INT8
-                    export(model, chosen, precision="int8", images=product / "train")
-            result = evaluate(chosen, product, engine=engine, pixels=label == "fast") if chosen.exists() else None
-            results[label].append(result)
-
-    recipes = "fast", "mobilenet-ae", "efficientad"
-    for recipe in recipes:
-        measure(recipe, recipe)
-        if recipe == "fast":
-            measure("fast, on OpenVINO", recipe, engine="openvino")
-            for seed in SEEDS[1:]:
-                measure(f"fast, seed {seed}", recipe, seed)
-        if recipe != "efficientad":
-            measure(f"{recipe}, INT8", recipe, int8=True)
-
-    summary = [
-        [label, f"{np.mean([r.auroc for r in each if r]):.4f}", *verdicts(each)[1:]] for label, each in results.items()
+    both = bench.products + bench.wild
+    results = {
+        label: _measure(bench, variant, both if variant.recipe in OURS else bench.products, pixels=label in OURS)
+        for label, variant in VARIANTS.items()
+    }
+    sets = [
+        Table(
+            name,
+            ["Recipe", *VERDICTS],
+            [[label, *verdicts([own[each] for each in group])] for label, own in results.items() if group[0] in own],
+        )
+        for name, group in (("suite", bench.products), ("wild", bench.wild))
     ]
-    rows = [
-        [
-            product.name,
-            *(verdicts([results[recipe][number]])[0] for recipe in recipes),
-            f"{fast.false_rejects.count}/{fast.false_rejects.total}",
-            f"{1 - fast.escapes.rate:.0%}",
-            "" if fast.aupro is None else f"{fast.pixel_auroc:.3f} / {fast.aupro:.3f}",
-        ]
-        for number, (product, fast) in enumerate(zip(products, results["fast"], strict=True))
-        if fast
+    published = [[each.name, *(verdicts([results[name][each]])[0] for name in PUBLISHED)] for each in bench.products]
+    pixels = [
+        [each.name, *(_pixels(results[name][each]) for name in OURS)] for each in both if _pixels(results["fast"][each])
     ]
-    header = ["Product", *recipes, "fast: rejected", "fast: caught", "fast: pixel AUROC / AUPRO"]
-    wild = _wild(bench)
-    every_seed = [results["fast"], *(results[f"fast, seed {seed}"] for seed in SEEDS[1:])]
-    headline = [
-        [
-            f"{len(products)} products that mostly lie in a fixture, {len(SEEDS)} seeds",
-            *verdicts([*chain(*every_seed)]),
-        ],
-        [f"{len(wild)} harder ones: natural goods, small defects", *verdicts(list(wild.values()))],
-    ]
-    wild_rows = [[name, *verdicts([result])] for name, result in wild.items()]
     return [
-        Table("headline", ["The default recipe on", *VERDICTS], headline),
-        Table("wild", ["Product", *VERDICTS], [*wild_rows, ["all", *verdicts(list(wild.values()))]]),
-        Table("suite", ["Recipe", *VERDICTS], summary),
-        Table("products", header, rows),
+        *sets,
+        _products(bench, results),
+        Table("published", ["Product", *PUBLISHED], published),
+        Table("pixels", ["Product", *OURS], pixels),
     ]
 
 
-def _wild(bench: Bench) -> dict[str, Evaluation | None]:
-    # The proportions of magnetic_tile's frames vary, which no recipe takes.
-    products = sorted(path for path in (bench.data / "wild").iterdir() if path.name != "magnetic_tile")
-    runs = [Run(product / "train") for product in products]
-    bench.models(runs)
-    return {product.name: bench.evaluate(run, product) for run, product in zip(runs, products, strict=True)}
+def _measure(bench: Bench, variant: Variant, products: list[Path], pixels: bool) -> Results:
+    models, results = bench.models(Run(product / "train", variant.recipe, variant.seed) for product in products), {}
+    for product, model in zip(products, models, strict=True):
+        chosen = model.with_suffix(".int8.onnx") if variant.int8 else model
+        if model.exists() and not chosen.exists():
+            with suppress(TrainingError, ExportError):  # blind in INT8, or stopped by the gate
+                export(model, chosen, precision="int8", images=product / "train")
+        results[product] = evaluate(chosen, product, engine=variant.engine, pixels=pixels) if chosen.exists() else None
+    return results
+
+
+def _products(bench: Bench, results: dict[str, Results]) -> Table:
+    both = bench.products + bench.wild
+    groups = {each.name + "†" * (each.name in SET_ASIDE): [each] for each in both}
+    groups["**those that guided the design**"] = [each for each in both if each.name not in SET_ASIDE]
+    groups["**those set aside**†"] = [each for each in both if each.name in SET_ASIDE]
+    rows = []
+    for label, group in groups.items():
+        ours = [verdicts([results[name][each] for each in group]) for name in OURS]
+        areas = (np.mean([metrics.auroc(*rivals.kept_scores(bench, n, p)[0]) for p in group]) for n in rivals.NAMES)
+        rates = (f"{rejected}; {caught}" if area != REFUSED else "" for area, rejected, caught in ours)
+        rows.append([label, *(cells[0] for cells in ours), *(f"{area:.3f}" for area in areas), *rates])
+    return Table("products", ["Product", *OURS, *rivals.NAMES, *(f"{name}: rejected; caught" for name in OURS)], rows)
+
+
+def _pixels(result: Evaluation | None) -> str:
+    return f"{result.pixel_auroc:.3f} / {result.aupro:.3f}" if result and result.aupro is not None else ""

@@ -20,7 +20,7 @@ def yardstick() -> Callable[[], object]:
     # Weights drawn afresh, so that no dead channel is dropped.
     weights = {name: rng.uniform(0.01, 0.02, value.shape) for name, value in MOBILENET_V2.weights.load().items()}
     view, trunk = graph.input("view", [1, 3, 224, 224]), Trunk(MOBILENET_V2, weights)
-    x = features = graph.Flatten(*layer_nodes(graph, view, trunk, MOBILENET_V2.layers("block_15")).values())
+    x = features = graph.Flatten(*layer_nodes(graph, view, trunk, ["block_15"]).values())
     for shape in pairwise(_WIDTHS):
         x = graph.Relu(graph.Gemm(x, rng.normal(0, 0.01, shape), np.zeros(shape[1])))
     engine = start(graph.model(error=(graph.ReduceSumSquare(graph.Sub(x, features)), [1, 1])))

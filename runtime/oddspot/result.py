@@ -74,8 +74,10 @@ class Result:
         floor = self.threshold if peak > self.threshold else (float(np.median(heat)) + peak) / 2
         levels, cores = heat.ravel(), np.zeros(heat.size, bool)
         for spot in blobs(heat >= floor):
-            # A severe defect lifts its surroundings over the threshold too, so keep each spot's upper half.
-            cores[spot] = levels[spot] >= (levels[spot].max() + floor) / 2
+            # A severe defect lifts its surroundings over the threshold too, so keep each spot's upper half. The score
+            # flattens toward 1, so that half is measured on 1 / (1 - score).
+            steep = 1 / (1 - levels[spot])
+            cores[spot] = steep >= min(steep.max(), (steep.max() + 1 / (1 - floor)) / 2)
         defects = []
         for core in blobs(cores.reshape(heat.shape)):
             down, across = np.unravel_index(core, heat.shape)

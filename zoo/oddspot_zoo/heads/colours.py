@@ -6,8 +6,13 @@ disturbed copies show, so one that moves alone stands out. With t the logarithm 
     w = each block's share in each of a few usual colours, by its nearness to them
     c = for each usual colour, the mean of t weighted by w
     distance = |V (c - m)|                        V whitens
+
+That is one term among several, which would dilute it. So there is also a veto, where the colours' brightness fits
+neither a change of lamp nor one of gamma, or where their hues fit no change of white balance. Lamp and gamma are tried
+one at a time, since both at once can look just like a darker part.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -22,6 +27,14 @@ BLOCKS, ROUNDS = 4000, 8  # of k-means, which finds the usual colours
 BLACK, BRIGHTEST = 0.04, 4.0  # added to a level, or noise would swamp the darkest; and a limit for 16-bit frames
 MIN_REACH = 0.2  # how far a usual colour draws blocks to itself: further than a lamp moves them
 MIN_VARIATION = 0.005  # of a colour: half a percent is nothing, however steady the good frames are
+
+BRIGHTNESS = np.kron(np.full((3, 1), 1 / 3), np.eye(COLOURS))  # of each colour, from c
+HUES = np.kron(np.array([[1, -1, 0], [1, 1, -2]]).T / np.sqrt([2, 6]), np.eye(COLOURS))
+MIN_MISFIT = 0.015  # likewise, of what a change of light leaves unexplained
+FEW_PARTS = 10  # with so many, variances are doubled: new parts lie further out than those that were fitted
+SORTINGS = 3  # of the good views, by which change explains them
+MIN_LIMIT, USUAL, ROOM = 3.5, 0.99, 1.15  # the misfit's limit: in its spreads, or a quantile of good views times this
+AT_LIMIT, STEEPNESS = 2.0, 2.0  # the veto there, which is near the threshold, and for each spread more
 
 
 @dataclass(frozen=True)
@@ -48,8 +61,37 @@ class Palette:
         gaps = (t * t).sum(1, keepdims=True) - 2 * self.colours @ t + (1 + np.square(self.colours).sum(1)[:, None])
         nearness = 1 / (gaps * gaps)
         shares = nearness / nearness.sum(1, keepdims=True)
-        means = logs @ shares.swapaxes(1, 2) / shares.sum(2).reshape(views, 1, COLOURS)
+        means: Array = logs @ shares.swapaxes(1, 2) / shares.sum(2).reshape(views, 1, COLOURS)
         return means.reshape(views, -1)
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """What is left of one aspect of c - m, once the likeliest of some changes of light has explained all it can."""
+
+    whiten: Array
+    """[3 * colours, changes * the aspect's size]"""
+    changes: int
+    limit: float
+
+    @classmethod
+    def fit(cls, offsets: Array, aspect: Array, changes: Sequence[Array], parts: int) -> Self:
+        """Each of `changes` is [directions, 3 * colours]: how it moves c."""
+        x, floor = offsets @ aspect, MIN_MISFIT**2 * np.eye(aspect.shape[1])
+        free = [(ways @ aspect).T @ (ways @ aspect) + floor for ways in changes]
+        members = np.zeros((len(changes), len(x)))
+        for _ in range(SORTINGS):
+            covariances = [(x.T * own) @ x * (1 + FEW_PARTS / parts) / max(own.sum(), 1) for own in members]
+            whiteners = np.linalg.cholesky(np.linalg.inv(np.add(free, covariances)))
+            misfits = np.linalg.norm(x @ whiteners, axis=2)
+            members = misfits == misfits.min(0)
+        limit = max(MIN_LIMIT, ROOM * float(np.quantile(misfits.min(0), USUAL)))
+        return cls(np.hstack(list(aspect @ whiteners)).astype(np.float32), len(changes), limit)
+
+    def veto(self, offsets: Array) -> Array:
+        misfits = (offsets @ self.whiten).reshape(len(offsets), self.changes, -1)
+        veto: Array = np.sqrt((misfits * misfits).sum(2).min(1)) * STEEPNESS + (AT_LIMIT - STEEPNESS * self.limit)
+        return veto
 
 
 @dataclass(frozen=True)
@@ -58,6 +100,8 @@ class Colours:
     whiten: Array
     """V, transposed."""
     mean: Array
+    brightness: Misfit
+    hues: Misfit
     spread = 0.1
 
     @classmethod
@@ -67,11 +111,18 @@ class Colours:
         found = palette(logs)
         variances, axes = np.linalg.eigh(np.cov(found.T, bias=True))
         whiten = axes / np.sqrt((variances + MIN_VARIATION**2) * len(variances))
-        return cls(palette, whiten.astype(np.float32), found.mean(0))
+        mean, parts = found.mean(0), len(np.unique(evidence.parts))
+        levels = np.maximum(np.exp(mean) - BLACK, 1e-3)[None]
+        lamp = levels / (levels + BLACK)
+        gamma, tints = lamp * np.log(levels), lamp * np.eye(3).repeat(COLOURS, 1)
+        brightness = Misfit.fit(found - mean, BRIGHTNESS, [lamp, gamma], parts)
+        hues = Misfit.fit(found - mean, HUES, [tints], parts)
+        return cls(palette, whiten.astype(np.float32), mean, brightness, hues)
 
     def measure(self, features: Array) -> Oddness:
-        offsets = (self.palette(_logs(features)) - self.mean) @ self.whiten
-        return Oddness(np.sqrt((offsets * offsets).sum(1)))
+        offsets = self.palette(_logs(features)) - self.mean
+        whitened, veto = offsets @ self.whiten, np.maximum(self.brightness.veto(offsets), self.hues.veto(offsets))
+        return Oddness(np.sqrt((whitened * whitened).sum(1)), veto=veto)
 
 
 def _logs(blocks: Array) -> Array:

@@ -24,12 +24,14 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Oddness:
-    """A head may leave either to the others."""
+    """A head may leave any of these to the others."""
 
     distance: Array | None = None
     """[views]"""
     cells: Array | None = None
     """[views, 1, rows, columns], on a logarithmic scale."""
+    veto: Array | None = None
+    """[views], in spreads. It stands beside the sum, and the higher one counts: for rare signs that a sum dilutes."""
 
 
 class Head(Protocol):

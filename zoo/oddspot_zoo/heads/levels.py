@@ -31,7 +31,7 @@ class Levels:
     low: Array
     high: Array
     zero: float
-    """The excess that gives a distance of 0."""
+    """The excess that gives a veto of 0."""
     spread: float
 
     @classmethod
@@ -49,7 +49,7 @@ class Levels:
         return cls(*_usual_range(lowest, highest), max(median + MARGIN * spread, 0.0), spread)
 
     def measure(self, features: Array) -> Oddness:
-        return Oddness(distance=_excess(_stretched(features), self.low, self.high) - self.zero)
+        return Oddness(veto=(_excess(_stretched(features), self.low, self.high) - self.zero) * (1 / self.spread))
 
 
 def _stretched(blocks: Array) -> Array:

@@ -20,7 +20,7 @@ from oddspot_zoo.heads.interface import Evidence, Oddness
 DIRECTIONS = 32  # more cost time and find no more
 STEPS, RATE = 150, 0.06  # the rate is a share of the weights' size. Longer training fits the drawings, not defects
 FLAWED, HARD, GOOD = 128, 64, 192  # cells in a batch
-# A view is judged by its worst cell, so the good cells that look worst get more attention. They are found anew at times.
+# A view is judged by its worst cell, so the good cells that look worst get more attention. They change as it learns.
 HARD_CELLS, HARD_EVERY = 600, 50
 SLOPE, BOUNDARY = 3.0, 1.7  # logit = SLOPE (log e - BOUNDARY)
 SHARPNESS = 8  # nearly the maximum: other heads see to what is spread out

@@ -37,8 +37,6 @@ class Term(NamedTuple):
     """Its part in the sum, with each distance counted in its own spreads."""
     most: int | None = None
     """Views that are enough for a head with few parameters."""
-    veto: bool = False
-    """Whether its distance stands beside the sum, and the higher one counts: for rare signs that a sum would dilute."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ class Composed:
         shortfall = FEW_PARTS / len(np.unique(samples.parts))
         spread = heads[0].spread * min(max(1, shortfall**WIDENING_POWER), MAX_WIDENING)
         layers = dict.fromkeys(layer.name for feature in self.features for layer in feature.layers)
-        balance = Balance(tuple(term.weight for term in self.terms), 0.0, spread)
+        balance = Balance(tuple(term.weight for term in self.terms), 0.0, spread, (0.0,) * len(heads))
         return FittedHeads(self.terms, heads, balance, embedder, {"side": self.side, "layers": list(layers)})
 
 
@@ -86,8 +84,8 @@ class Balance(NamedTuple):
     offset: float
     spread: float
     """Of the sum, to which the vetoes are scaled."""
-    leeway: float = 0.0
-    """Taken off the vetoes, on a product whose good parts would often set them off."""
+    leeways: tuple[float, ...]
+    """Taken off each term's veto, on a product whose good parts would often set it off."""
 
 
 @dataclass(frozen=True)
@@ -100,29 +98,27 @@ class FittedHeads:
 
     def measure(self, features: Features | Mapping[Feature, Array]) -> tuple[Array, Array]:
         """Also traced into the graph."""
-        found, (gains, offset, spread, leeway) = self._oddness(features), self.balance
-        summed, vetoes = [], []
-        for term, head, gain, each in zip(self.terms, self.heads, gains, found, strict=True):
-            if each.distance is not None and term.veto:
-                vetoes.append(each.distance * (spread / head.spread) - leeway)
-            elif each.distance is not None:
-                summed.append(each.distance * gain)
+        found, (gains, offset, spread, leeways) = self._oddness(features), self.balance
+        summed = [each.distance * gain for each, gain in zip(found, gains, strict=True) if each.distance is not None]
+        vetoes = [each.veto * spread - less for each, less in zip(found, leeways, strict=True) if each.veto is not None]
         heatmap = _mean_map([each.cells for each in found if each.cells is not None])
         return reduce(np.maximum, vetoes, reduce(np.add, summed) + offset), heatmap
 
     def addends(self, features: Features) -> Array:
+        """[views, terms, 2]: distances and vetoes."""
         nothing = np.zeros(len(features))
-        return np.stack([nothing if each.distance is None else each.distance for each in self._oddness(features)], 1)
+        pairs = [(each.distance, each.veto) for each in self._oddness(features)]
+        return np.moveaxis([[nothing if values is None else values for values in pair] for pair in pairs], 2, 0)
 
     def balanced(self, addends: Array) -> Self:
         """The sum then has a median of 0 and a spread of 1 on views like these."""
-        least, is_veto = np.array([head.spread for head in self.heads]), np.array([term.veto for term in self.terms])
-        spreads = np.maximum([Scale.fit(own, 0).spread for own in addends.T], least)
-        gains = np.array([term.weight for term in self.terms]) * ~is_veto / spreads
-        centre, spread = Scale.fit(addends @ gains, 1)
-        vetoes = (addends / least)[:, is_veto].max(1, initial=0)
-        leeway = max(0.0, float(np.quantile(vetoes, 1 - VETOED, method="lower")) - VETO_LEVEL)
-        return replace(self, balance=Balance(tuple((gains / spread).tolist()), -centre / spread, 1.0, leeway))
+        distances, vetoes = addends.T
+        spreads = [Scale.fit(own, head.spread).spread for own, head in zip(distances, self.heads, strict=True)]
+        gains = np.array([term.weight for term in self.terms]) / spreads
+        centre, spread = Scale.fit(gains @ distances, 1)
+        leeways = np.maximum(np.quantile(vetoes, 1 - VETOED, 1, method="lower") - VETO_LEVEL, 0)
+        balance = Balance(tuple((gains / spread).tolist()), -centre / spread, 1.0, tuple(leeways.tolist()))
+        return replace(self, balance=balance)
 
     def network(self) -> Network:
         graph, view = Graph(), self.embedder.plan.view

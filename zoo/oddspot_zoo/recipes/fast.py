@@ -1,6 +1,7 @@
 """The default recipe: MobileNetV3's features and small heads that are fitted in a second or two, with NumPy alone."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from oddspot_zoo.backbones.backbone import MOBILENET_V3
 from oddspot_zoo.heads.colours import Colours
@@ -21,11 +22,11 @@ class Fast(Composed):
     name = "fast"
     needs = Needs(folds=5, concurrent=True, augment_to=200, flawed=240)
     backbone = MOBILENET_V3
-    terms = (
+    terms: ClassVar[tuple[Term, ...]] = (
         Term(Residual, SMOOTH, 0.8),
         Term(Critic, SMOOTH, 0.5),
         Term(Pooled, SMOOTH, 0.5),
         Term(Quadratic, SHARP),
         Term(Colours, SWATCHES, 0.5),
-        Term(Levels, BLOCKS, most=100, veto=True),
+        Term(Levels, BLOCKS, most=100),
     )

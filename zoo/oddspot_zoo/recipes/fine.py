@@ -34,5 +34,5 @@ class Fine(Composed):
         Term(Pooled, SMOOTH),
         Term(Quadratic, SHARP, 1.5),
         Term(Colours, SWATCHES),
-        Term(Levels, BLOCKS, most=100, veto=True),
+        Term(Levels, BLOCKS, most=100),
     )

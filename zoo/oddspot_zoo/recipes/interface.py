@@ -97,7 +97,7 @@ class Summed(Fitted, Protocol):
     """A fit whose distance is a sum, which can be weighed only once its terms have been seen on new parts."""
 
     def addends(self, features: Features) -> Array:
-        """[views, terms]"""
+        """A row for each view."""
 
     def balanced(self, addends: Array) -> Fitted:
         """Given those of good views, each from a fit that had not seen its part."""

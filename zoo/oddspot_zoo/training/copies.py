@@ -18,7 +18,7 @@ from oddspot_export.preprocess.plan import Plan
 CHANCE = 0.6  # of each change in a copy: all of them together are rarer than a few
 GAIN = 0.86, 1.1  # lamps mostly age downward
 TINT = 0.05  # of each colour's gain
-GAMMA = 0.88, 1.12
+GAMMA, GAMMA_CHANCE = (0.88, 1.12), 0.3  # in place of a gain: both at once would look just like a darker part
 STRAY_LIGHT = 0.01  # of the range of levels, more or less
 SHIFT, TURN = 0.02, math.radians(1.5)  # a share of the frame's sides, and an angle
 MAX_WINDOWS_ACROSS = 4  # where a frame has more, that much motion would carry a part out of its own
@@ -62,8 +62,9 @@ def disturbed(pixels: Array, plan: Plan, rng: np.random.Generator) -> Array:
     reach = min(1, MAX_WINDOWS_ACROSS * window_side / max(height, width))
     down, across = (round(sometimes(-SHIFT, SHIFT) * reach * side / shrink) for side in (height, width))
     moved = _Motion(down, across, sometimes(-TURN, TURN) * reach)
-    gains = sometimes(*GAIN, 1) * (1 + sometimes(0, TINT) * rng.uniform(-1, 1, channels))
-    gamma, blur, noise = sometimes(*GAMMA, 1), sometimes(0, BLUR * window_side), sometimes(0, NOISE)
+    lamp, gamma = (1.0, rng.uniform(*GAMMA)) if rng.random() < GAMMA_CHANCE else (sometimes(*GAIN, 1), 1.0)
+    gains = (rng.uniform(-1, 1, channels) * sometimes(0, TINT) + 1) * lamp
+    blur, noise = sometimes(0, BLUR * window_side), sometimes(0, NOISE)
     stray = sometimes(-STRAY_LIGHT, STRAY_LIGHT)
 
     planes = []

@@ -59,7 +59,7 @@ def flawed(view: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     for y, x in _places(view, rng):
         is_crack = rng.random() < CRACK_SHARE
         length = _log_uniform(SMALLEST * (3 if is_crack else 1), largest * (1.5 if is_crack else 1), rng)
-        site = _Site(view, y, x, math.ceil(length * (1 + RAGGED)) + 1)
+        site = _Site(marked, y, x, math.ceil(length * (1 + RAGGED)) + 1)
         shape, fillings = (_crack, (_painted,)) if is_crack else (_blot, _FILLINGS)
         change = shape(site, length, rng) * (fillings[rng.integers(len(fillings))](site, rng).clip(0, 1) - site.pixels)
         marked[site.box] += change

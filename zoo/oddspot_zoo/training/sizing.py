@@ -63,8 +63,8 @@ def sized_for(
         scale = max(FINEST, scale / min(max(seen[-1] / defect, LEAST_STEP), MOST_STEP))
     best = f"the best saw them from {min(seen)} pixels" if min(seen) < math.inf else "none saw spots reliably"
     raise TrainingError(
-        f"no model caught 9 of 10 drawn spots of {defect} pixels, so nothing was written: {best}. Good parts show marks "
-        "of that size too. Add good images, mask what varies, use a finer camera, or ask for a larger defect"
+        f"no model caught 9 of 10 drawn spots of {defect} pixels, so nothing was written: {best}. Good parts show "
+        "marks of that size too. Add good images, mask what varies, use a finer camera, or ask for a larger defect"
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import oddspot
 from oddspot.folders import StrPath
-from oddspot_export.dataset import Images, all_images, good_images
+from oddspot_export.dataset import Images, all_images, good_images, some_of
 from oddspot_export.detector.calibration import FALSE_REJECT_RATE, images_needed
 from oddspot_export.detector.challenge import challenge
 from oddspot_export.detector.checkpoint import check_beside, save_checkpoint
@@ -21,7 +21,7 @@ from oddspot_export.shots import Shot
 from oddspot_zoo.recipes.interface import Job, Recipe
 from oddspot_zoo.recipes.table import recipe_named
 from oddspot_zoo.training.sizing import Attempt, check_request, sized_for
-from oddspot_zoo.training.steps import calibrate, fit, one_blas_thread, read
+from oddspot_zoo.training.steps import NAMED, calibrate, fit, one_blas_thread, read
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Trained:
     info: oddspot.ModelInfo
     images: int
     odd_images: tuple[tuple[Path | int, float], ...]
-    """The "good" images that were left out because they look defective: each one's file or index, and its score."""
+    """The "good" images that were left out, and that the model rejects: each one's file or index, and its score."""
     notes: tuple[str, ...]
     parity: tuple[Difference, ...]
 
@@ -89,12 +89,18 @@ def train(
     if checkpoint is not None:
         save_checkpoint(checkpoint, candidate.blueprint, *learnt.fitted.checkpoint())
     scratch.unlink(missing_ok=True)
-    info, odd = cast(oddspot.ModelInfo, written.info), _scored(output, learnt.selection.defective)
-    return Trained(output, info, learnt.selection.sound, odd, images.notes + written.notes, written.parity)
+    odd, passed = _rejected_and_passed(output, learnt.selection.defective)
+    notes = images.notes + written.notes
+    if passed:
+        notes += (f"Left out as unusual, although the model passes them: {some_of(passed, NAMED)}",)
+    return Trained(output, cast(oddspot.ModelInfo, written.info), learnt.selection.sound, odd, notes, written.parity)
 
 
-def _scored(model: Path, shots: Sequence[Shot]) -> tuple[tuple[Path | int, float], ...]:
+def _rejected_and_passed(model: Path, shots: Sequence[Shot]) -> tuple[tuple[tuple[Path | int, float], ...], list[Shot]]:
+    """Screening goes by rough fits, so a frame is called defective only if the finished model agrees."""
     if not shots:
-        return ()
+        return (), []
     detector = oddspot.load(model)
-    return tuple((shot.label, detector.score(shot.frame).score) for shot in shots)
+    results = [(shot, detector.score(shot.frame)) for shot in shots]
+    rejected = tuple((shot.label, result.score) for shot, result in results if result.is_anomalous)
+    return rejected, [shot for shot, result in results if not result.is_anomalous]

@@ -1,7 +1,8 @@
 """Distil a teacher: a PDN learns to give a wide ResNet's features on natural photos."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import hashlib
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import safetensors.torch
@@ -10,21 +11,22 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from oddspot.folders import StrPath, find_images
-from oddspot.frames import FrameSpec, conform, decode
+from oddspot_export.errors import TrainingError
 from oddspot_export.files import check_not_input, check_output, write_whole
-from oddspot_export.preprocess.tone import IMAGENET_MEAN, IMAGENET_STD
-from oddspot_export.progress import Progress, silent, track
-from oddspot_zoo.backbones.weights import WIDE_RESNET_50, folded
+from oddspot_export.progress import Progress, silent
+from oddspot_zoo.backbones.weights import WIDE_RESNET_50
 from oddspot_zoo.recipes.efficientad.pdn import SIZES, pdn
+from oddspot_zoo.recipes.efficientad.photos import load_photos, random_crops
+from oddspot_zoo.recipes.efficientad.resuming import SavedRun, check_steps, seed_step
+from oddspot_zoo.recipes.efficientad.wide_resnet import WideResNet
+from oddspot_zoo.recipes.interface import Job
 
-SIDE = 192  # the ResNet's input; the PDN sees half of that, as published, so that their grids match
-BATCH = 8
-MAX_PHOTOS = 5000  # their crops and targets are all held in memory
-SMALLEST_CROP = 0.5  # of a photo's shorter side
-GREY_SHARE = 0.2  # of the crops, since many industrial cameras are grey
-PCA_BATCHES = 12  # their cells outnumber the ResNet's channels thirty times
-PEAK_RATE, WARM_UP, WEIGHT_DECAY = 3e-3, 0.05, 0.01  # of a one-cycle schedule, which converges in few steps
-LAST_STEPS = 200  # over which the reported error is averaged
+MAX_PHOTOS = 5000  # a crop of each and its target are held in memory
+PCA_PHOTOS = 128  # their cells outnumber the ResNet's channels fifty times
+PEAK_RATE, WARM_UP, WEIGHT_DECAY = 3e-3, 0.05, 0.01  # of a rising and falling rate, which converges in few steps
+# The batch, and how often a crop is learnt from: on a CPU, new ones through the ResNet would take most of the time.
+PACES = {"cpu": (8, 48), "cuda": (64, 2)}
+STAGE = "Distilling"
 
 
 def distil(
@@ -38,103 +40,106 @@ def distil(
     backbones: StrPath | None = None,
     progress: Progress = silent,
 ) -> float:
-    """Write a teacher to a `.safetensors` file. Returns the share of the features' variance that it explains."""
+    """Write a teacher to a `.safetensors` file. Returns the share of its target's variance that it explains."""
     output = check_output(output, ".safetensors")
+    if size not in SIZES:
+        raise TrainingError(f"unknown size {size!r}: choose from {', '.join(SIZES)}")
+    check_steps(steps)
+    scratch = output.with_name(f".{output.name}.resume")
+    job, paths = Job(seed, backbones, progress, scratch), find_images(photos)
     check_not_input(output, [WIDE_RESNET_50.path(backbones, progress)] if output.exists() else [])
-    torch.manual_seed(seed)
-    rng = np.random.default_rng(seed)
-    paths = find_images(photos)
-    paths = [paths[i] for i in rng.permutation(len(paths))[:MAX_PHOTOS]]
-    crops = random_crops(paths, SIDE, rng)
-    targets = _targets(crops, WideResNet(backbones, progress), SIZES[size][1], progress)
-    teacher, error = _regress(functional.avg_pool2d(crops, 2), targets, size, steps, progress)
-    origin = f"distilled from {WIDE_RESNET_50.repository} on {len(paths)} photos, {steps} steps, seed {seed}"
-    write_whole(output, safetensors.torch.save(teacher.state_dict(), {"origin": origin, "licence": terms}))
-    return 1 - error
 
-
-def random_crops(paths: Sequence[Path], side: int, rng: np.random.Generator) -> Tensor:
-    """One normalised square from each photo."""
-    crops = []
-    for path in paths:
-        pixels = decode(path)
-        edge = max(1, round(min(pixels.shape[:2]) * rng.uniform(SMALLEST_CROP, 1)))
-        top, left = (rng.integers(extent - edge + 1) for extent in pixels.shape[:2])
-        spec = FrameSpec(side, side, 1 if rng.random() < GREY_SHARE else 3, "uint8")
-        crop = conform(pixels[top : top + edge, left : left + edge], spec).transpose(2, 0, 1)
-        crops.append((crop / np.float32(255) - IMAGENET_MEAN) / IMAGENET_STD)
-    return torch.from_numpy(np.concatenate(crops))
-
-
-class WideResNet:
-    """WRN-50-2's layers 2 and 3 on one grid, each cell averaged with its neighbours."""
-
-    def __init__(self, backbones: StrPath | None, progress: Progress) -> None:
-        weights = WIDE_RESNET_50.load(backbones, progress)
-        names = [key.removesuffix(".weight") for key, value in weights.items() if value.ndim == 4]
-        norms = [name.replace("conv", "bn").replace("downsample.0", "downsample.1") for name in names]
-        self.convs = {
-            name: [torch.from_numpy(part) for part in folded(weights, name, norm)]
-            for name, norm in zip(names, norms, strict=True)
-        }
-
-    def conv(self, x: Tensor, name: str, stride: int = 1) -> Tensor:
-        kernel, bias = self.convs[name]
-        return functional.conv2d(x, kernel, bias, stride, kernel.shape[-1] // 2)
-
-    def __call__(self, x: Tensor) -> Tensor:
-        x = functional.max_pool2d(self.conv(x, "conv1", 2).relu_(), 3, 2, 1)
-        layers = []
-        for layer, blocks in ((1, 3), (2, 4), (3, 6)):
-            for block in range(blocks):
-                name, stride = f"layer{layer}.{block}", 2 if layer > 1 and block == 0 else 1
-                y = self.conv(self.conv(x, f"{name}.conv1").relu_(), f"{name}.conv2", stride).relu_()
-                shortcut = x if block else self.conv(x, f"{name}.downsample.0", stride)
-                x = (self.conv(y, f"{name}.conv3") + shortcut).relu_()
-            layers.append(x)
-        fine, coarse = (functional.avg_pool2d(y, 3, 1, 1, count_include_pad=False) for y in layers[1:])
-        return torch.cat([fine, functional.interpolate(coarse, fine.shape[2:], mode="bilinear")], 1)
-
-
-@torch.no_grad()
-def _targets(crops: Tensor, resnet: WideResNet, channels: int, progress: Progress) -> Tensor:
-    """The features' leading principal components: few channels keep more this way than by pooling."""
-    batches = crops.split(BATCH)
-    sample = torch.cat([resnet(batch.contiguous(memory_format=torch.channels_last)) for batch in batches[:PCA_BATCHES]])
-    cells = sample.permute(0, 2, 3, 1).flatten(0, 2)
-    mean, spread = cells.mean(0), cells.std(0) + 1e-3
-    cells = (cells - mean) / spread
-    variances, axes = torch.linalg.eigh(cells.T @ cells / len(cells))
-    projection = axes[:, -channels:] / variances[-channels:].sqrt() / spread[:, None]
-    targets = []
-    for batch in track(batches, "Running the wide ResNet", len(batches), progress):
-        features = resnet(batch.contiguous(memory_format=torch.channels_last)).permute(0, 2, 3, 1)
-        targets.append(((features - mean) @ projection).permute(0, 3, 1, 2).half())
-    return torch.cat(targets)
-
-
-def _regress(inputs: Tensor, targets: Tensor, size: str, steps: int, progress: Progress) -> tuple[nn.Module, float]:
-    """Fit a PDN by MSE. Batch normalisation makes that converge in minutes, and is folded away after."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    teacher = pdn(size).to(device)
+    pixels = load_photos([paths[i] for i in np.random.default_rng(seed).permutation(len(paths))[:MAX_PHOTOS]])
+    resnet = WideResNet(WIDE_RESNET_50.load(backbones, progress), device)
+    torch.manual_seed(seed)
+    tutor = Tutor.fit(resnet, pixels.to(device), SIZES[size][1])
+    teacher = _regress(tutor, size, steps, job)
+    explained = tutor.explained_by(teacher)
+
+    origin = f"distilled from {WIDE_RESNET_50.repository} on {len(pixels)} photos, {steps} steps, seed {seed}"
+    weights = {name: values.to("cpu", torch.half).contiguous() for name, values in teacher.state_dict().items()}
+    write_whole(output, safetensors.torch.save(weights, {"origin": f"{origin}, on {device.type}", "licence": terms}))
+    scratch.unlink(missing_ok=True)
+    return explained
+
+
+@dataclass(frozen=True)
+class Tutor:
+    """Gives crops and their targets: the ResNet's leading principal components, which keep more than pooling does."""
+
+    resnet: WideResNet
+    photos: Tensor
+    mean: Tensor
+    projection: Tensor
+
+    @classmethod
+    def fit(cls, resnet: WideResNet, photos: Tensor, channels: int) -> Self:
+        batches = photos[:PCA_PHOTOS].split(PACES[photos.device.type][0])
+        cells = torch.cat([resnet(random_crops(batch)) for batch in batches]).permute(0, 2, 3, 1).flatten(0, 2)
+        mean, spread = cells.mean(0), cells.std(0) + 1e-3
+        cells = (cells - mean) / spread
+        variances, axes = torch.linalg.eigh(cells.T @ cells / len(cells))
+        return cls(
+            resnet, photos, mean, axes[:, -channels:] / variances[-channels:].clip(1e-3).sqrt() / spread[:, None]
+        )
+
+    def lesson(self, count: int = MAX_PHOTOS) -> tuple[Tensor, Tensor]:
+        """New inputs and targets. The PDN sees half of the ResNet's size, as published, so that their grids match."""
+        inputs, targets = [], []
+        for batch in self.photos[:count].split(PACES[self.photos.device.type][0]):
+            crops = random_crops(batch)
+            with _quick(crops.device):
+                features = self.resnet(crops).permute(0, 2, 3, 1)
+                targets.append(((features - self.mean) @ self.projection).permute(0, 3, 1, 2).half())
+            inputs.append(functional.avg_pool2d(crops, 2))
+        return torch.cat(inputs), torch.cat(targets)
+
+    @torch.no_grad()
+    def explained_by(self, teacher: nn.Module) -> float:
+        """On new crops of the same photos."""
+        inputs, targets = self.lesson(PCA_PHOTOS)
+        errors = functional.mse_loss(torch.cat([teacher(each) for each in inputs.split(8)]), targets.float())
+        return float(1 - errors / targets.float().var((0, 2, 3)).mean())
+
+
+def _regress(tutor: Tutor, size: str, steps: int, job: Job) -> nn.Sequential:
+    """Fit a PDN by MSE. Batch normalisation makes that converge in minutes, and is folded away after."""
+    device, teacher = tutor.photos.device, pdn(size)
     hidden = [layer for layer in teacher if isinstance(layer, nn.Conv2d)][:-1]
-    norms = {conv: nn.BatchNorm2d(conv.out_channels).to(device) for conv in hidden}
+    norms = {conv: nn.BatchNorm2d(conv.out_channels) for conv in hidden}
     net = nn.Sequential()
     for layer in teacher:
         net.extend([layer, norms[layer]] if layer in norms else [layer])
-    optimiser = torch.optim.AdamW(net.parameters(), weight_decay=WEIGHT_DECAY)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, PEAK_RATE, total_steps=steps, pct_start=WARM_UP)
-    errors = []
-    for _ in track(range(steps), "Distilling", steps, progress):
-        chosen = torch.randint(len(inputs), (BATCH,))
-        batch = inputs[chosen].to(device, memory_format=torch.channels_last)
-        loss = functional.mse_loss(net(batch), targets[chosen].to(device).float())
+    net.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimiser = torch.optim.AdamW(net.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    identity = hashlib.sha256(repr((size, steps, job.seed)).encode() + tutor.photos.cpu().numpy().tobytes())
+    saved = SavedRun(job.scratch, identity.hexdigest(), net, optimiser)
+
+    batch, uses = PACES[device.type]
+    first, lesson_steps = saved.resume(), -(-uses * len(tutor.photos) // batch)
+    for step in range(first, steps):
+        job.progress(STAGE, step, steps)
+        if step == first or step % lesson_steps == 0:
+            seed_step(job.seed, step - step % lesson_steps)
+            inputs, targets = tutor.lesson()
+            order = torch.randint(len(inputs), (lesson_steps, batch), device=device)
+        chosen, share = order[step % lesson_steps], (step + 0.5) / steps
+        optimiser.param_groups[0]["lr"] = PEAK_RATE * min(share / WARM_UP, (1 - share) / (1 - WARM_UP))
+        with _quick(device):
+            loss = functional.mse_loss(net(inputs[chosen]), targets[chosen].float())
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
-        schedule.step()
-        errors.append(loss.item())
+        saved.save(step + 1, False)
+    job.progress(STAGE, steps, steps)
+
     net.eval()
     for conv, norm in norms.items():
         conv.load_state_dict(nn.utils.fuse_conv_bn_eval(conv, norm).state_dict())
-    return teacher.cpu(), float(np.mean(errors[-LAST_STEPS:]))
+    return teacher
+
+
+def _quick(device: torch.device) -> torch.autocast:
+    """Half the precision, on a GPU."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda")

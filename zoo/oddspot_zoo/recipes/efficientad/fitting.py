@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from oddspot.frames import Array
 from oddspot_export.detector.variation import shifted
 from oddspot_zoo.recipes.efficientad import adm
-from oddspot_zoo.recipes.efficientad.distil import random_crops
 from oddspot_zoo.recipes.efficientad.model import HIGH_QUANTILE, LOW_QUANTILE, Networks, normalise
-from oddspot_zoo.recipes.efficientad.resuming import SavedRun
+from oddspot_zoo.recipes.efficientad.photos import load_photos, random_crops
+from oddspot_zoo.recipes.efficientad.resuming import SavedRun, seed_step
 from oddspot_zoo.recipes.interface import Job
 
 # The papers' 1e-4 suits tens of thousands of steps.
@@ -25,8 +25,6 @@ HARD = 0.999  # likewise: the quantile over which errors count
 HARD_SAMPLE = 7  # it is taken from one error in this many: sorting them all would take a fifth of the step
 WARM_UP, FIRST_RATE, DECAY = 0.05, 0.01, 0.5  # shares of the run, of the learning rate, and of the run
 MAX_GRADIENT = 5.0  # at so high a rate, one unusual view could undo the rest
-STEP_BITS = 24  # of each step's seed
-MAX_STEPS = 2**STEP_BITS - 1
 RECOLOURINGS, RECOLOUR_RANGE = 3, (0.8, 1.2)  # for each view, itself included; and the published factors
 STATISTICS_VIEWS = 48  # enough for the teacher's mean and the maps' quantiles
 MIN_SPREAD, MIN_RANGE = 0.01, 1.1  # of the mean channel's spread, and times the low quantile: for uniform products
@@ -55,14 +53,14 @@ def fit(networks: Networks, module: adm.Decomposition | None, lesson: Lesson, jo
     views = _Views(networks, lesson.views, device)
     rng = np.random.default_rng(job.seed)
     photos = [lesson.photos[index] for index in rng.permutation(len(lesson.photos))[:PENALTY_PICTURES]]
-    strangers = (random_crops(photos, PENALTY_SIDE, rng) if photos else dead_leaves(rng)).to(device)
+    strangers = (_thumbnails(photos) if photos else dead_leaves(rng)).to(device)
     optimiser = torch.optim.Adam(learners.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     saved = SavedRun(job.scratch, _identity(networks, lesson, job.seed), learners, optimiser)
 
     learners.train()
     for step in range(saved.resume(), lesson.steps):
         job.progress("Training", step, lesson.steps)
-        torch.manual_seed(job.seed << STEP_BITS | step)  # so that a resumed run repeats an unbroken one
+        seed_step(job.seed, step)
         index, stranger = (int(torch.randint(len(pool), ())) for pool in (lesson.views, strangers))
         share = step / lesson.steps
         rising, falling = share * (1 / WARM_UP) + FIRST_RATE, (1 - share) / DECAY
@@ -98,6 +96,10 @@ def hard_mean(errors: Tensor, share: float) -> Tensor:
         sample = errors.flatten()[::HARD_SAMPLE]
         hard = errors >= sample.kthvalue(max(1, math.ceil(len(sample) * (1 - share)))).values
     return (errors * hard).sum() / hard.sum()
+
+
+def _thumbnails(photos: Sequence[Path]) -> Tensor:
+    return nn.functional.adaptive_avg_pool2d(random_crops(load_photos(photos)), PENALTY_SIDE)
 
 
 def dead_leaves(rng: np.random.Generator) -> Tensor:

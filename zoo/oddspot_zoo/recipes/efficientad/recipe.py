@@ -25,8 +25,9 @@ from oddspot_zoo.backbones.features import Feature, Features
 from oddspot_zoo.catalogue.index import SHELF
 from oddspot_zoo.catalogue.pulling import pull
 from oddspot_zoo.recipes.efficientad import adm, attenuation
-from oddspot_zoo.recipes.efficientad.fitting import MAX_STEPS, Lesson, fit
+from oddspot_zoo.recipes.efficientad.fitting import Lesson, fit
 from oddspot_zoo.recipes.efficientad.model import Networks, normalise
+from oddspot_zoo.recipes.efficientad.resuming import check_steps
 from oddspot_zoo.recipes.efficientad.teacher import Teacher, load_teacher
 from oddspot_zoo.recipes.interface import Credit, Job, Needs, Samples, check_side
 
@@ -52,8 +53,8 @@ class EfficientAd:
     features = (VIEWS,)
 
     def __post_init__(self) -> None:
-        if self.steps is not None and not 1 <= self.steps <= MAX_STEPS:
-            raise TrainingError(f"steps run from 1 to {MAX_STEPS}, not {self.steps}")
+        if self.steps is not None:
+            check_steps(self.steps)
         if self.side is not None:
             check_side(self.side)
         if self.size not in (None, self.loaded.size):

@@ -9,9 +9,22 @@ from typing import Any
 import torch
 from torch import nn
 
+from oddspot_export.errors import TrainingError
 from oddspot_export.files import write_whole
 
 SAVE_EVERY_S = 10.0  # the most work that an interruption loses
+STEP_BITS = 24  # of each step's seed
+MAX_STEPS = 2**STEP_BITS - 1
+
+
+def check_steps(steps: int) -> None:
+    if not 1 <= steps <= MAX_STEPS:
+        raise TrainingError(f"steps run from 1 to {MAX_STEPS}, not {steps}")
+
+
+def seed_step(seed: int, step: int) -> None:
+    """So that a resumed run repeats an unbroken one."""
+    torch.manual_seed(seed << STEP_BITS | step)
 
 
 class SavedRun:

@@ -12,8 +12,8 @@ from oddspot_zoo.recipes.features import SMOOTH
 from oddspot_zoo.training.learner import Example
 
 MIN_SHARE, MIN_FRAMES = 1 / 8, 3  # fewer frames than this are named as odd instead
-# Between the groups' mean features. Unlike products lie 40 to 70 apart; one product placed or lit anew, up to 35.
-APART = 38.0
+# Between the groups' mean features. Most unlike products lie 40 to 110 apart; one product placed anew, up to 37.
+APART = 39.0
 EMPTY = 0.5  # the share of the way from one group to the other on which no frame lies
 
 
