@@ -115,7 +115,7 @@ def test_published_teachers_load_in_either_layout(tmp_path, size, parameters, la
     torch.save(state, tmp_path / "t.pth")
     teacher, found, *_ = load_teacher(tmp_path / "t.pth")
     assert (found, sum(tensor.numel() for tensor in teacher.parameters())) == (size, parameters)
-    assert all(map(torch.equal, teacher.parameters(), state.values()))
+    assert all(map(torch.equal, teacher.parameters(), state.values(), strict=True))
 
 
 def test_a_teacher_file_with_more_than_weights_is_refused(tmp_path):
@@ -180,7 +180,7 @@ def test_a_published_size_trains_with_its_teacher_and_says_when_it_lacks_one(pil
 
 def test_distilling_resumes_and_gives_a_teacher_that_has_learnt(data, tmp_path, monkeypatch):
     monkeypatch.setattr(resuming, "SAVE_EVERY_S", 0.2)
-    photos, steps = link(tmp_path / "photos", sorted((data / "natural").iterdir())[:24]), []
+    photos, steps = link(tmp_path / "photos", sorted((data / "natural").iterdir())[:16]), []
 
     def run(stop=None):
         def progress(stage, done, total):

@@ -59,7 +59,7 @@ def test_train_takes_frames_in_memory_names_them_by_index_and_leaves_them_as_the
     given = [frame.copy() for frame in (*frames[:20], decode(bad), *frames[20:])]
     trained = oddspot_zoo.train(iter(given), tmp_path / "m.onnx", defective=[bad.read_bytes()])
     assert [index for index, _ in trained.odd_images] == [20] and "catches 1 of 1" in " ".join(trained.notes)
-    assert all(map(np.array_equal, given[:20] + given[21:], frames))
+    assert all(map(np.array_equal, given[:20] + given[21:], frames, strict=True))
     with pytest.raises(oddspot.FrameError, match=r"frame 6: .*proportions"):
         oddspot_zoo.train([*frames[:6], frames[6][:60]], tmp_path / "m.onnx")
     with pytest.raises(TrainingError, match="there are 4 good images"):

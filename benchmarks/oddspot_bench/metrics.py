@@ -4,7 +4,7 @@ NumPy does them in a few lines, where importing a statistics library would take 
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -119,5 +119,5 @@ def _area(good: Array, bad: Array) -> float:
     return float(np.trapezoid(_from_the_top(bad), _from_the_top(good)) / (good.sum() * bad.sum()))
 
 
-def _f1(rejected: Array, caught: Array, defective: int) -> Array:
+def _f1(rejected: Any, caught: Any, defective: int) -> Array:
     return np.asarray(2 * caught / (caught + rejected + defective))

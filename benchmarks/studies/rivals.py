@@ -30,7 +30,7 @@ class Scores(NamedTuple):
     defective: Array
 
     @classmethod
-    def among(cls, by_path: dict[Path, float]) -> "Scores":
+    def among(cls, by_path: dict[Path, float]) -> Scores:
         good, scores = np.array([path.parent.name == "good" for path in by_path]), np.array(list(by_path.values()))
         return cls(scores[good], scores[~good])
 

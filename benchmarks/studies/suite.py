@@ -17,7 +17,7 @@ from studies.tables import Table
 SET_ASIDE = ("pill", "paper_bdp01", "grid", "magnetic_tile")  # `fast` and `fine` were designed without these
 OURS = ("fast", "fine")
 PUBLISHED = ("mobilenet-ae", "efficientad")
-Results = dict[Path, Evaluation | None]
+type Results = dict[Path, Evaluation | None]
 
 
 class Variant(NamedTuple):
@@ -25,6 +25,10 @@ class Variant(NamedTuple):
     seed: int = 0
     int8: bool = False
     engine: str | None = None
+
+    @property
+    def on_wild(self) -> bool:
+        return self.recipe in OURS and not self.int8 and not self.engine
 
 
 VARIANTS = {
@@ -44,7 +48,7 @@ VARIANTS = {
 def run(bench: Bench) -> list[Table]:
     both = bench.products + bench.wild
     results = {
-        label: _measure(bench, variant, both if variant.recipe in OURS else bench.products, pixels=label in OURS)
+        label: _measure(bench, variant, both if variant.on_wild else bench.products, pixels=label in OURS)
         for label, variant in VARIANTS.items()
     }
     sets = [

@@ -93,7 +93,7 @@ def compare(models: tuple[str, ...], test_dir: Path, plot: Path, threads: int, s
     _end([row.evaluation for row in rows])
 
 
-def _print(result: "Evaluation") -> None:
+def _print(result: Evaluation) -> None:
     click.echo(f"{result.sentence}\n")
     rates = {"False rejects": result.false_rejects, "Escapes": result.escapes}
     rows = [
@@ -110,11 +110,11 @@ def _print(result: "Evaluation") -> None:
     output.table(kinds, ("Defect", "Escapes", "F1", "AUROC"))
 
 
-def _share(rate: "Rate") -> str:
+def _share(rate: Rate) -> str:
     return f"{rate.count} of {rate.total} ({rate.rate:.1%})"
 
 
-def _end(results: list["Evaluation"]) -> None:
+def _end(results: list[Evaluation]) -> None:
     errors = dict.fromkeys(error for result in results for error in result.errors)
     for error in errors:
         output.note(f"Not inspected, and left out of the figures: {error}")

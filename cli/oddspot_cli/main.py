@@ -19,7 +19,7 @@ class _Group(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)
-        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+        except click.ClickException, click.exceptions.Exit, BrokenPipeError:
             raise  # click ends these quietly
         except (MemoryError, OSError) as error:
             raise click.ClickException(printable(str(error)) or "out of memory") from error

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,7 +14,6 @@ from oddspot_zoo.recipes.table import RECIPES
 if TYPE_CHECKING:
     from oddspot_export import Layout
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 AMBIGUOUS_SHARE = 0.1
 PATH = click.Path(path_type=Path, readable=False)
@@ -70,11 +69,11 @@ _LAYOUT = {
 }
 
 
-def formats(*names: str) -> Callable[[F], F]:
+def formats[F: Callable[..., Any]](*names: str) -> Callable[[F], F]:
     return click.option("--format", "style", type=_choice("table", *names), default="table", help="How to print.")
 
 
-def layout(command: F) -> F:
+def layout[F: Callable[..., Any]](command: F) -> F:
     for name, (metavar, text) in reversed(_LAYOUT.items()):
         # `--locate` alone means yes.
         bare: dict[str, Any] = {"is_flag": False, "flag_value": "yes"} if metavar == "yes|no" else {}
@@ -84,7 +83,7 @@ def layout(command: F) -> F:
     return file(region(command))
 
 
-def take_layout(options: dict[str, Any]) -> "Layout":
+def take_layout(options: dict[str, Any]) -> Layout:
     """Remove the options that `layout` added, and give what they describe."""
     from oddspot_export import read_layout
 

@@ -38,7 +38,7 @@ def number(value: float | None, digits: int = 3) -> str:
     return "-" if value is None else f"{value:.{digits}f}"
 
 
-def sight(info: "ModelInfo") -> str:
+def sight(info: ModelInfo) -> str:
     """What the challenge found, which holds for the threshold that it was run at."""
     if info.challenge is None:
         return ""
@@ -46,7 +46,7 @@ def sight(info: "ModelInfo") -> str:
     return f"{info.challenge}" + (f" (at its earlier threshold of {info.challenge.threshold})" if moved else "")
 
 
-def parity(differences: Sequence["Difference"]) -> None:
+def parity(differences: Sequence[Difference]) -> None:
     rows = [(d.engine, d.reference, d.quantity, d.inputs, f"{d.value:.2g}", f"{d.limit:.2g}") for d in differences]
     table(rows, ("Engine", "Against", "Compared", "Inputs", "Difference", "Allowed"))
 

@@ -89,7 +89,7 @@ def score(
     sys.exit(1 if verdicts[None] else 0)
 
 
-def _row(path: Path, result: "Result | FrameError", defects: bool) -> dict[str, Any]:
+def _row(path: Path, result: Result | FrameError, defects: bool) -> dict[str, Any]:
     if isinstance(result, Exception):
         return {"path": str(path), "error": str(result)}
     row = {"path": str(path), "score": round(result.score, 6), "is_anomalous": result.is_anomalous}

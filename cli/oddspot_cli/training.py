@@ -116,7 +116,7 @@ def distil(photos: Path, target: Path, **settings: Any) -> None:
     click.echo(f"Wrote {target}. It explains {explained:.0%} of the variance of the wide ResNet's features.")
 
 
-def _summarise(trained: "Trained", seconds: float) -> None:
+def _summarise(trained: Trained, seconds: float) -> None:
     info = trained.info
     engines = " and ".join(dict.fromkeys(difference.engine for difference in trained.parity))
     gap = max(difference.value for difference in trained.parity if difference.quantity == "scores")

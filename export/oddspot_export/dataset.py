@@ -4,14 +4,13 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 from oddspot.folders import StrPath, find_images
 from oddspot.frames import Frame
 from oddspot_export.errors import TrainingError
 from oddspot_export.shots import Shot, as_shots
 
-Images: TypeAlias = StrPath | Iterable[Frame]
+type Images = StrPath | Iterable[Frame]
 """A folder, several folders, or frames in memory."""
 
 MIN_IMAGES = 5  # one for the challenge, and enough left for each fold of a cross-validation to fit on three

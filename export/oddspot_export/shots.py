@@ -4,15 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from oddspot.detector import pixels_for
 from oddspot.errors import FrameError
 from oddspot.frames import Array, Frame, FrameSpec, decode, opened
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +59,7 @@ def as_shots(frames: Iterable[Frame]) -> list[Shot]:
     return [Shot(frame, frame if isinstance(frame, Path) else number) for number, frame in enumerate(frames)]
 
 
-def evenly(items: Sequence[T], count: int) -> list[T]:
+def evenly[T](items: Sequence[T], count: int) -> list[T]:
     """At most `count` evenly spaced items."""
     count = min(len(items), count)
     return [items[index * len(items) // count] for index in range(count)]

@@ -7,15 +7,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 from oddspot.detector import Detector
 from oddspot.errors import FrameError
 from oddspot.folders import StrPath, find_images
 from oddspot.result import Result
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 FILES_PER_COPY = 50  # compiling a model for OpenVINO takes about as long as scoring this many
 
@@ -27,7 +23,7 @@ def score_files(
     return map_files(detector, find_images(paths), lambda path, result: (path, result), workers)
 
 
-def map_files(
+def map_files[T](
     detector: Detector, files: Sequence[Path], use: Callable[[Path, Result | FrameError], T], workers: int | None = None
 ) -> Iterator[T]:
     """What `use` makes of each file's result or error, in order. It runs on the scoring threads."""
@@ -58,7 +54,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def parallel_map(function: Callable[[T], U], items: Iterable[T], workers: int | None = None) -> Iterator[U]:
+def parallel_map[T, U](function: Callable[[T], U], items: Iterable[T], workers: int | None = None) -> Iterator[U]:
     """`map` on threads, in order. It runs only a little ahead of its reader, so memory stays flat."""
     workers = workers or cores()
     pool = ThreadPoolExecutor(workers)

@@ -16,7 +16,7 @@ from oddspot.result import Result
 from oddspot.selftest import fingerprint, probe
 
 
-def load(path: StrPath, engine: str | None = None, threads: int = 1, *, threshold: float | None = None) -> "Detector":
+def load(path: StrPath, engine: str | None = None, threads: int = 1, *, threshold: float | None = None) -> Detector:
     """Open a model file, check it, and run its self-test.
 
     `engine` is "onnxruntime" (the default for `.onnx`) or "openvino". `threads` is the number that work on

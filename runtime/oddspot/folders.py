@@ -5,12 +5,11 @@ import re
 from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeAlias
 
 from oddspot.errors import FrameError, brief
 from oddspot.imagefile import SIGNATURE_BYTES, reader_for
 
-StrPath: TypeAlias = str | os.PathLike[str]
+type StrPath = str | os.PathLike[str]
 
 # A file with such a name is meant as an image, so it must be scored or reported, even if it cannot be read.
 _IMAGE_NAME = re.compile(

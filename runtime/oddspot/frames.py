@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -14,8 +14,8 @@ from oddspot.errors import FrameError, brief
 from oddspot.imagefile import Array as Array
 from oddspot.imagefile import Opened, open_image, open_pillow
 
-Frame: TypeAlias = Array | str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
-ChannelOrder: TypeAlias = Literal["rgb", "bgr"]
+type Frame = Array | str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image
+type ChannelOrder = Literal["rgb", "bgr"]
 
 MAX_PIXELS = 80_000_000  # over the usual industrial sensors, and under Pillow's warning
 # Crops of one product differ by a few rows; 4:3 against 3:2 (12.5%) is another camera.
@@ -52,7 +52,7 @@ class FrameSpec:
     """Where frames vary, those that are stretched to this height and width."""
 
     @classmethod
-    def of(cls, pixels: Array) -> "FrameSpec":
+    def of(cls, pixels: Array) -> FrameSpec:
         height, width, channels = pixels.shape
         return cls(height, width, channels, pixels.dtype.name)
 

@@ -8,7 +8,7 @@ import logging
 import re
 from collections.abc import Callable
 from itertools import islice
-from typing import Any, BinaryIO, NamedTuple, TypeAlias
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from PIL import ExifTags, Image
 
 from oddspot.errors import FrameError
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 SIGNATURE_BYTES = 16
 _MAX_TIFF_PAGES = 16  # a frame and a pyramid of its previews have fewer
@@ -36,7 +36,7 @@ class Opened(NamedTuple):
     """[height, width] or [height, width, 3 or 4], upright and in the file's own type."""
 
 
-Reader: TypeAlias = Callable[[BinaryIO], Opened]
+type Reader = Callable[[BinaryIO], Opened]
 
 
 def open_image(stream: BinaryIO) -> Opened:

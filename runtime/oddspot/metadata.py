@@ -98,7 +98,7 @@ class ModelInfo:
         }
 
     @classmethod
-    def from_properties(cls, properties: dict[str, str], name: str) -> "ModelInfo":
+    def from_properties(cls, properties: dict[str, str], name: str) -> ModelInfo:
         version = properties.get(FORMAT_KEY)
         if version is None:
             raise ModelError(f"{name} has no oddspot metadata: it is cut off, or needs wrapping by `oddspot export`")
@@ -113,7 +113,7 @@ class ModelInfo:
             raise ModelError(f"{name} has damaged metadata ({type(error).__name__}: {brief(error)})") from error
 
     @classmethod
-    def of(cls, file: ModelFile) -> "ModelInfo":
+    def of(cls, file: ModelFile) -> ModelInfo:
         """A file's metadata, once its checksum shows that nothing has changed since it was written."""
         properties = file.properties()
         info = cls.from_properties(properties, file.name)

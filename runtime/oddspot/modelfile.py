@@ -32,7 +32,7 @@ class ModelFile:
         return len(self.graph) + len(self.weights or b"")
 
     @classmethod
-    def read(cls, path: StrPath) -> "ModelFile":
+    def read(cls, path: StrPath) -> ModelFile:
         path = Path(path)
         graph = _read(path)
         return cls(str(path), graph, _read(path.with_suffix(".bin")) if path.suffix.lower() == ".xml" else None)

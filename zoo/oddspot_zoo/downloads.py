@@ -6,15 +6,13 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 import platformdirs
 
 from oddspot.errors import OddspotError, brief
 from oddspot_export.files import write_whole
 from oddspot_export.progress import Progress, silent
-
-T = TypeVar("T")
 
 TIMEOUT_S = 30.0  # of silence, however long the download
 SHORT_TIMEOUT_S = 3.0  # where a cached copy can stand in, a line should not wait long
@@ -72,12 +70,12 @@ def fetch(origin: str | Path, target: Path, sha256: str, size: int, progress: Pr
     return target
 
 
-def retrying(attempt: Callable[[], T]) -> T:
+def retrying[T](attempt: Callable[[], T]) -> T:
     """Try again after a network failure or a wrong checksum."""
     for number in range(1, ATTEMPTS):
         try:
             return attempt()
-        except (OSError, ValueError):
+        except OSError, ValueError:
             time.sleep(number * RETRY_PAUSE_S)
     return attempt()
 

@@ -12,7 +12,7 @@ from oddspot_export.pictures import overlay, save_png
 
 MAX_SIDE, MIN_SIDE = 2048, 256  # fits a screen, and shows the boxes on a tiny frame
 
-Outcome = tuple[Path, Result | FrameError]
+type Outcome = tuple[Path, Result | FrameError]
 
 
 def with_overlays(outcomes: Iterable[Outcome], files: Sequence[Path], folder: Path) -> Iterator[Outcome]:

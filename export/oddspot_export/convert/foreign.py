@@ -36,7 +36,7 @@ class ImageInput:
     scale: str
 
     @classmethod
-    def of(cls, source: Source, scale: str | None) -> "ImageInput":
+    def of(cls, source: Source, scale: str | None) -> ImageInput:
         port, *others = true_inputs(source.model.graph)
         shape, dtype = shape_of(port), dtype_of(port).name
         if others or len(shape) != 4 or shape[0] != 1 or not {shape[1], shape[3]} & {1, 3}:
@@ -73,7 +73,7 @@ class Outputs:
     cells: tuple[int, int]
 
     @classmethod
-    def find(cls, source: Source, values: Sequence[Array]) -> "Outputs | None":
+    def find(cls, source: Source, values: Sequence[Array]) -> Outputs | None:
         names = [port.name for port in source.model.graph.output]
         floats = [number for number, value in enumerate(values) if value.dtype.kind == "f"]
         score = _one([n for n in floats if values[n].size == 1], names, ("score",))

@@ -10,7 +10,7 @@ from oddspot.modelfile import ModelFile
 from oddspot_export.errors import ExportError
 from oddspot_export.graph.builder import dtype_of, parse_onnx, shape_of, true_inputs
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 _IR_TYPES = {"f": "float", "i": "int", "u": "uint"}
 
 

@@ -51,7 +51,7 @@ class Blueprint:
         )
 
     @classmethod
-    def from_info(cls, info: ModelInfo) -> "Blueprint":
+    def from_info(cls, info: ModelInfo) -> Blueprint:
         try:
             limits = info.calibration
             # Only the files of release 0.1.0 lack both keys.

@@ -21,6 +21,7 @@ _KNEE = (1 + math.sqrt(2)) * (MAX_SCORE / 0.25 - 1)
 # there are. Doubting their spread in full, as Student's t would, leaves a model of few parts blind.
 _FREEDOM = 30
 _FEW_TAIL = 0.25  # among few, the second highest is already far out: past it, a stricter rate adds only this share
+_SKEW = 1.12  # a distance is a maximum over cells, whose tail is longer than a normal one: few parts do not show it
 _TIE_SLOPE = 0.05  # just enough that a stricter rate shows in the threshold's last digit
 _MAD_TO_SPREAD = 1.4826  # a normal distribution's standard deviation, in median absolute deviations
 _TAIL = 0.9  # distances are skewed, so the spread also goes by this quantile
@@ -40,7 +41,7 @@ class Scale(NamedTuple):
     spread: float
 
     @classmethod
-    def fit(cls, distances: Array, least: float = MIN_SPREAD) -> "Scale":
+    def fit(cls, distances: Array, least: float = MIN_SPREAD) -> Scale:
         centre = float(np.median(distances))
         deviation = np.median(np.abs(distances - centre)) * _MAD_TO_SPREAD
         tail = (np.quantile(distances, _TAIL) - centre) / NormalDist().inv_cdf(_TAIL)
@@ -75,7 +76,7 @@ class Calibration:
     """What the threshold aims at; None if it was placed by hand or by defective images."""
 
     @classmethod
-    def fit(cls, distances: Array, peaks: Array, rate: float = FALSE_REJECT_RATE, beyond: int = 0) -> "Calibration":
+    def fit(cls, distances: Array, peaks: Array, rate: float = FALSE_REJECT_RATE, beyond: int = 0) -> Calibration:
         """From each held-out frame's distance and the highest cell of its map.
 
         `beyond` good frames were left out for lying above all of these. Parts like them will be rejected, so they count
@@ -86,7 +87,7 @@ class Calibration:
         held_out = tuple(np.pad(np.sort(distances), (0, beyond), "edge").astype(float).round(5).tolist())
         return cls(Scale.fit(distances), Scale.fit(peaks), held_out, 0.0, None).at_rate(rate)
 
-    def at_rate(self, rate: float) -> "Calibration":
+    def at_rate(self, rate: float) -> Calibration:
         """With the threshold that a share `rate` of new good frames is expected to exceed. A stricter one raises it."""
         limit, count = self._limit(rate), len(self.held_out)
         if rate < FALSE_REJECT_RATE:  # even where the highest held-out distances are equal
@@ -105,13 +106,13 @@ class Calibration:
         last_rate = 1 - len(ranked) / (count + 1)
         further = spread * max(0.0, _reach(rate, count) - _reach(last_rate, count))
         if few:
-            limit = max(limit + _FEW_TAIL * further, centre + spread * _reach(rate, count))
+            limit = max(limit + _FEW_TAIL * further, centre + _SKEW * spread * _reach(rate, count))
         else:
             limit += further
         # Some room over near-identical frames, and over the rounding that differs between engines.
         return max(limit, centre + NormalDist().inv_cdf(1 - rate) * MIN_SPREAD)
 
-    def below(self, defective: Array) -> "Calibration":
+    def below(self, defective: Array) -> Calibration:
         """With the threshold moved halfway up to these defective distances, if there is room.
 
         It is never lowered: the false-reject rate is a cap.
@@ -144,7 +145,7 @@ class Calibration:
         return {key: value for key, value in vars(self).items() if key != "threshold"}
 
     @classmethod
-    def from_json(cls, threshold: float, data: dict[str, Any]) -> "Calibration":
+    def from_json(cls, threshold: float, data: dict[str, Any]) -> Calibration:
         scales = Scale(*data["score"]), Scale(*data["heatmap"])
         return cls(*scales, tuple(data["held_out"]), threshold, data["false_reject_rate"])
 

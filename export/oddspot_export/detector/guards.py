@@ -35,7 +35,7 @@ class Guards:
     min_presence: float | None = None
 
     @classmethod
-    def fit(cls, good: Sequence[Readings]) -> "Guards":
+    def fit(cls, good: Sequence[Readings]) -> Guards:
         """No limit is set by a single frame, so a few of `good` may trip it."""
         strays = [each.stray for each in good if each.stray is not None]
         presences = [each.presence for each in good if each.presence is not None]

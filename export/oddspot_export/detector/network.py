@@ -23,7 +23,7 @@ class Network:
     framework: str
 
     @classmethod
-    def of(cls, model: onnx.ModelProto) -> "Network":
+    def of(cls, model: onnx.ModelProto) -> Network:
         """A network that exists only as ONNX."""
         engine = start(model)
 

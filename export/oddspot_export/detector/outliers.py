@@ -45,7 +45,7 @@ class Outliers(NamedTuple):
     risk: Risk = EAGER
 
     @classmethod
-    def among(cls, distances: Array, risk: Risk = EAGER) -> "Outliers":
+    def among(cls, distances: Array, risk: Risk = EAGER) -> Outliers:
         defective, left_out = (_tail(distances, wrong) for wrong in risk)
         alone = math.log(len(distances) / risk.defective)  # how far out a lone frame must lie
         clear = _reduced(distances, np.delete(distances, defective)) > alone
@@ -53,7 +53,7 @@ class Outliers(NamedTuple):
         defective = defective[:reach]
         return cls(defective, left_out[len(defective) : min(2 * len(defective), reach)], risk)
 
-    def with_tripped(self, readings: Sequence[Readings]) -> "Outliers":
+    def with_tripped(self, readings: Sequence[Readings]) -> Outliers:
         """Also defective: the frames that trip guards fitted on all of them."""
         guards = Guards.fit(readings)
         tripped = [index for index, each in enumerate(readings) if guards.tripped(each)]

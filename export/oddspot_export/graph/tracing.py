@@ -33,7 +33,7 @@ _OPERATORS: dict[np.ufunc, str] = {
     np.log: "Log",
 }
 
-Axes = int | tuple[int, ...]
+type Axes = int | tuple[int, ...]
 
 
 def traced(graph: Graph, name: str, shape: Sequence[int]) -> Array:
@@ -67,39 +67,39 @@ class _Traced(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return self._concatenate(*arguments, **options) if function is np.concatenate else NotImplemented
 
-    def reshape(self, *shape: int) -> "_Traced":
+    def reshape(self, *shape: int) -> _Traced:
         like = _ones_like(self).reshape(shape)
         return self._node("Reshape", like, self.name, like.shape)
 
-    def swapaxes(self, first: int, second: int) -> "_Traced":
+    def swapaxes(self, first: int, second: int) -> _Traced:
         order = list(range(len(self.shape)))
         order[first], order[second] = second, first
         return self._node("Transpose", _ones_like(self).swapaxes(first, second), self.name, perm=order)
 
-    def clip(self, low: float, high: float) -> "_Traced":
+    def clip(self, low: float, high: float) -> _Traced:
         return self._node("Clip", _ones_like(self), self.name, _operand(low), _operand(high))
 
-    def max(self, axis: Axes, keepdims: bool = False) -> "_Traced":
+    def max(self, axis: Axes, keepdims: bool = False) -> _Traced:
         return self._reduce("ReduceMax", axis, keepdims)
 
-    def min(self, axis: Axes, keepdims: bool = False) -> "_Traced":
+    def min(self, axis: Axes, keepdims: bool = False) -> _Traced:
         return self._reduce("ReduceMin", axis, keepdims)
 
-    def sum(self, axis: Axes, keepdims: bool = False) -> "_Traced":
+    def sum(self, axis: Axes, keepdims: bool = False) -> _Traced:
         return self._reduce("ReduceSum", axis, keepdims)
 
-    def mean(self, axis: Axes, keepdims: bool = False) -> "_Traced":
+    def mean(self, axis: Axes, keepdims: bool = False) -> _Traced:
         return self._reduce("ReduceMean", axis, keepdims)
 
-    def _reduce(self, kind: str, axis: Axes, keepdims: bool) -> "_Traced":
-        like = _ones_like(self).max(axis, keepdims=keepdims)
+    def _reduce(self, kind: str, axis: Axes, keepdims: bool) -> _Traced:
+        like = np.maximum.reduce(_ones_like(self), axis, keepdims=keepdims)
         return self._node(kind, like, self.name, np.atleast_1d(axis), keepdims=int(keepdims))
 
-    def _concatenate(self, parts: Sequence[Any], axis: int = 0) -> "_Traced":
+    def _concatenate(self, parts: Sequence[Any], axis: int = 0) -> _Traced:
         like = np.concatenate([_ones_like(part) for part in parts], axis)
         return self._node("Concat", like, *map(_operand, parts), axis=axis)
 
-    def _node(self, kind: str, like: Array, *inputs: Any, **attributes: Any) -> "_Traced":
+    def _node(self, kind: str, like: Array, *inputs: Any, **attributes: Any) -> _Traced:
         """`like` is NumPy's own answer on stand-ins, so shapes and their errors are NumPy's."""
         return _Traced(self.graph, getattr(self.graph, kind)(*inputs, **attributes), like.shape)
 

@@ -104,7 +104,7 @@ class Plan:
         return {key: value for key, value in asdict(self).items() if key != "frame"}
 
     @classmethod
-    def from_json(cls, frame: FrameSpec, data: dict[str, Any]) -> "Plan":
+    def from_json(cls, frame: FrameSpec, data: dict[str, Any]) -> Plan:
         ring, pose = data["ring"], data["pose"]
         typed: dict[str, Any] = {
             "view": tuple(data["view"]),

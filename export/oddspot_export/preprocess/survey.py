@@ -28,7 +28,7 @@ LEVELS_SIDE = 256  # likewise
 STUCK = 0.001  # the share of dead and of hot pixels that is looked past
 MIN_LEVELS = 64  # or the noise of a flat frame would be stretched to full contrast
 
-ViewSize = Callable[[int, int], tuple[int, int]]
+type ViewSize = Callable[[int, int], tuple[int, int]]
 """A network's input height and width for a window's."""
 
 

@@ -11,7 +11,7 @@ from oddspot_zoo.backbones.weights import MOBILENET_V2_WEIGHTS, MOBILENET_V3_WEI
 
 STEM_STRIDE = 2
 
-Activation = Literal["relu", "relu6", "hard swish"]
+type Activation = Literal["relu", "relu6", "hard swish"]
 
 
 class Stage(NamedTuple):
@@ -86,7 +86,7 @@ class Backbone:
         known = {block.output.name: block.output for block in self.blocks()}
         return tuple(known[name]._replace(stride=known[name].stride * shrink, shrink=shrink) for name in names)
 
-    def load(self, folder: StrPath | None = None, progress: Progress = silent) -> "Trunk":
+    def load(self, folder: StrPath | None = None, progress: Progress = silent) -> Trunk:
         return Trunk(self, self.weights.load(folder, progress))
 
 

@@ -40,11 +40,11 @@ class Features:
     def __len__(self) -> int:
         return len(next(iter(self.stored.values())))
 
-    def take(self, views: slice | Array | Sequence[int]) -> "Features":
+    def take(self, views: slice | Array | Sequence[int]) -> Features:
         return Features({feature: values[views] for feature, values in self.stored.items()})
 
     @classmethod
-    def join(cls, parts: Sequence["Features"]) -> "Features":
+    def join(cls, parts: Sequence[Features]) -> Features:
         return cls({feature: np.concatenate([part.stored[feature] for part in parts]) for feature in parts[0].stored})
 
 

@@ -34,6 +34,7 @@ MIN_MISFIT = 0.015  # likewise, of what a change of light leaves unexplained
 FEW_PARTS = 10  # with so many, variances are doubled: new parts lie further out than those that were fitted
 SORTINGS = 3  # of the good views, by which change explains them
 MIN_LIMIT, USUAL, ROOM = 3.5, 0.99, 1.15  # the misfit's limit: in its spreads, or a quantile of good views times this
+NORMAL_TAIL = 2.0  # that quantile in medians. A longer tail, as on natural goods, gets as much more room
 AT_LIMIT, STEEPNESS = 2.0, 2.0  # the veto there, which is near the threshold, and for each spread more
 
 
@@ -85,7 +86,8 @@ class Misfit:
             whiteners = np.linalg.cholesky(np.linalg.inv(np.add(free, covariances)))
             misfits = np.linalg.norm(x @ whiteners, axis=2)
             members = misfits == misfits.min(0)
-        limit = max(MIN_LIMIT, ROOM * float(np.quantile(misfits.min(0), USUAL)))
+        median, high = np.quantile(misfits.min(0), [0.5, USUAL]).tolist()
+        limit = max(MIN_LIMIT, high * max(ROOM, high / max(NORMAL_TAIL * median, 1)))
         return cls(np.hstack(list(aspect @ whiteners)).astype(np.float32), len(changes), limit)
 
     def veto(self, offsets: Array) -> Array:

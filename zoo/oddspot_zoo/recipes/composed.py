@@ -64,10 +64,10 @@ class Composed:
     def view_size(self, height: int, width: int) -> tuple[int, int]:
         return fit_area(height, width, self.side, max(feature.stride for feature in self.features))
 
-    def fitter(self, embedder: Embedder, job: Job) -> Callable[[Samples], "FittedHeads"]:
+    def fitter(self, embedder: Embedder, job: Job) -> Callable[[Samples], FittedHeads]:
         return partial(self._fit, embedder, job.seed)
 
-    def _fit(self, embedder: Embedder, seed: int, samples: Samples) -> "FittedHeads":
+    def _fit(self, embedder: Embedder, seed: int, samples: Samples) -> FittedHeads:
         # Gathering a feature is slow and it is large, so neighbouring terms share one, and only one is held.
         evidence = lru_cache(1)(partial(_evidence, samples, len(embedder.plan.windows), seed))
         heads = tuple(term.head.fit(evidence(term.feature, term.most)) for term in self.terms)
@@ -108,7 +108,8 @@ class FittedHeads:
         """[views, terms, 2]: distances and vetoes."""
         nothing = np.zeros(len(features))
         pairs = [(each.distance, each.veto) for each in self._oddness(features)]
-        return np.moveaxis([[nothing if values is None else values for values in pair] for pair in pairs], 2, 0)
+        filled = np.array([[nothing if values is None else values for values in pair] for pair in pairs])
+        return filled.transpose(2, 0, 1)
 
     def balanced(self, addends: Array) -> Self:
         """The sum then has a median of 0 and a spread of 1 on views like these."""

@@ -74,7 +74,7 @@ class Credit:
     licence: str
 
     @classmethod
-    def of(cls, backbone: Backbone) -> "Credit":
+    def of(cls, backbone: Backbone) -> Credit:
         return cls(f"features from {backbone.weights.repository}", f"backbone: {backbone.weights.licence}")
 
 

@@ -25,7 +25,7 @@ RECIPES = {
 }
 
 
-def recipe_named(name: str, options: Mapping[str, Any]) -> "Recipe":
+def recipe_named(name: str, options: Mapping[str, Any]) -> Recipe:
     from oddspot_export.errors import TrainingError
 
     if name not in RECIPES:

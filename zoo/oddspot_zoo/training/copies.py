@@ -63,7 +63,7 @@ def disturbed(pixels: Array, plan: Plan, rng: np.random.Generator) -> Array:
     down, across = (round(sometimes(-SHIFT, SHIFT) * reach * side / shrink) for side in (height, width))
     moved = _Motion(down, across, sometimes(-TURN, TURN) * reach)
     lamp, gamma = (1.0, rng.uniform(*GAMMA)) if rng.random() < GAMMA_CHANCE else (sometimes(*GAIN, 1), 1.0)
-    gains = (rng.uniform(-1, 1, channels) * sometimes(0, TINT) + 1) * lamp
+    gains = np.asarray(rng.uniform(-1, 1, channels) * sometimes(0, TINT) + 1) * lamp
     blur, noise = sometimes(0, BLUR * window_side), sometimes(0, NOISE)
     stray = sometimes(-STRAY_LIGHT, STRAY_LIGHT)
 

@@ -25,7 +25,7 @@ VISIBLE = 0.08  # a pixel that changes this much is surely part of a flaw
 ANYWHERE = 0.25  # of the flaws: the others go where the part and its edges are
 COARSE = 4  # pixels to a block, when looking for those
 
-Filling = Callable[["_Site", np.random.Generator], Array]
+type Filling = Callable[[_Site, np.random.Generator], Array]
 
 
 class _Site:

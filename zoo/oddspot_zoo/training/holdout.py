@@ -74,7 +74,8 @@ def _one_for_each_part(values: Array) -> Array:
     """From [parts, 1 + copies, 2]. Copies show how a part may look tomorrow, but they are no more parts."""
     ranks = np.arange(1, len(values) + 1) / (len(values) + 1)
     pooled = np.concatenate([values[:, :1].repeat(COPIES_TO_A_FRAME, 1), values[:, 1:]], 1)
-    return np.asarray(np.quantile(pooled.reshape(-1, 2), ranks, 0, method="weibull"))
+    with_copies = np.quantile(pooled.reshape(-1, 2), ranks, 0, method="weibull")
+    return np.asarray(np.maximum(with_copies, np.sort(values[:, 0], 0)))  # they may raise a rank, but never lower it
 
 
 def cross_validate(

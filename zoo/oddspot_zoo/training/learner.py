@@ -54,7 +54,7 @@ class Learner:
     job: Job
 
     @classmethod
-    def of(cls, recipe: Recipe, plan: Plan, job: Job) -> "Learner":
+    def of(cls, recipe: Recipe, plan: Plan, job: Job) -> Learner:
         """The backbone's weights are fetched here, if they are not on this machine yet."""
         trunk = recipe.backbone.load(job.backbones, job.progress) if recipe.backbone else None
         return cls(recipe, Embedder(trunk, recipe.features, plan), job)
@@ -63,7 +63,7 @@ class Learner:
     def plan(self) -> Plan:
         return self.embedder.plan
 
-    def fitter(self) -> "Fitter":
+    def fitter(self) -> Fitter:
         """A new one for each series of fits, so that none depends on another series."""
         return Fitter(self.recipe.needs, self.recipe.fitter(self.embedder, self.job))
 

@@ -18,7 +18,7 @@ from oddspot_export.errors import ExportError
 from oddspot_export.graph.builder import OPSET
 
 # Name, shape (None where open) and type.
-Port = tuple[str, Sequence[int | None] | None, Any]
+type Port = tuple[str, Sequence[int | None] | None, Any]
 
 
 def convert(source: Any, input_shape: Sequence[int] | None) -> Source:

@@ -42,7 +42,7 @@ def load_program(path: Path) -> torch.export.ExportedProgram:
         if sum(member.file_size for member in members.values()) > MAX_MODEL_BYTES:
             raise ExportError(f"{path} is over the limit of {MAX_MODEL_BYTES >> 20} MiB")
         if not members.keys() >= {_GRAPH, *_CONFIGS}:
-            raise ExportError(f"{path} is not a torch.export program with plain weights: save it again with torch 2.13")
+            raise ExportError(f"{path} is not a torch.export program with plain weights: save it again with torch 2.16")
         for name, member in members.items():
             data = archive.read(member)
             if name == _GRAPH:

@@ -77,10 +77,10 @@ class EfficientAd:
         usual = SIDE if self.loaded.size == "cpu" and height * width >= TINY**2 else PUBLISHED_SIDE
         return fit_area(height, width, self.side or usual, SIDE_STEP)
 
-    def fitter(self, embedder: Embedder, job: Job) -> Callable[[Samples], "FittedEfficientAd"]:
+    def fitter(self, embedder: Embedder, job: Job) -> Callable[[Samples], FittedEfficientAd]:
         return partial(self._fit, embedder.plan, job)
 
-    def _fit(self, plan: Plan, job: Job, samples: Samples) -> "FittedEfficientAd":
+    def _fit(self, plan: Plan, job: Job, samples: Samples) -> FittedEfficientAd:
         views, size = samples.good.stored(VIEWS), self.loaded.size
         originals = views[~samples.disturbed]
         steps = self.steps or min(MOST_STEPS, max(FEWEST_STEPS, EPOCHS * len(originals)))

@@ -50,7 +50,7 @@ class MobileNetAe:
         short, long = fit_area(1000, round(1000 * ratio), self.side, LAST.stride // 2)
         return (short, long) if height <= width else (long, short)
 
-    def fitter(self, embedder: Embedder, job: Job) -> Callable[[Samples], "FittedAe"]:
+    def fitter(self, embedder: Embedder, job: Job) -> Callable[[Samples], FittedAe]:
         trainer = Trainer(math.prod(LAST.shape(embedder.plan.view)), job.seed)
         settings = {"side": self.side, "widths": list(WIDTHS), "epochs": EPOCHS}
 

@@ -24,7 +24,7 @@ MIN_PARTS_TO_UNMASK = 12  # fewer leave too little to fit on, and hold too few d
 TRUSTED_AT_LAST = 0.82  # of the frames: a little under those that are good in the worst folder that must still work
 RARE_KIND_PARTS = 50  # among more, the soundest frames show all but the rarest kinds of good part
 EXPLAINED, GROSS = 1.3, 10.0  # in spreads: with its like learnt, and without
-MAX_ODD_SHARE, MAX_ODD_FRAMES = 0.22, 9  # past both, more defects than were found are likely to be hidden
+MAX_ODD_SHARE, MAX_ODD_FRAMES = 0.25, 9  # past both, more defects than were found are likely to be hidden
 STAGE = "Screening the images"
 
 
