@@ -1,4 +1,4 @@
-"""The sub-THz paper's two protocols, as published and controlled, and whether its module helps."""
+"""The sub-THz paper's two protocols, as published and controlled."""
 
 from itertools import product
 
@@ -10,10 +10,7 @@ from studies.bench import REFUSED, Bench, Run
 from studies.tables import Table
 from studies.thz_data import unpack
 
-SEEDS = (0, 1, 2)
-REPEATED = "one-class"  # the protocol that the pair is run on with every seed
 VERSIONS = ("published", "controlled")
-PAIR = ("efficientad", "efficientad-adm")
 # The paper's AUROC / F1 for chocolate wafer, jelly cookie, vanilla crescent, wafer roll, and their mean.
 PAPER = {
     "one-class": {
@@ -33,15 +30,13 @@ PAPER = {
 def run(bench: Bench) -> list[Table]:
     root = bench.work / "thz"
     foods = unpack(next((bench.data / "thz").glob("*.zip")), root)
-    cases = [
-        case
-        for case in product(SEEDS, PAPER, RECIPES)
-        if case[0] == SEEDS[0] or (case[1] == REPEATED and case[2] in PAIR)
-    ]
-    runs = {case: [Run(root / case[1] / food / "train", case[2], case[0]) for food in foods] for case in cases}
+    runs = {
+        (protocol, recipe): [Run(root / protocol / food / "train", recipe) for food in foods]
+        for protocol, recipe in product(PAPER, RECIPES)
+    }
     bench.models(run for group in runs.values() for run in group)
 
-    figures: dict[tuple[int, str, str, str], Array] = {}
+    figures: dict[tuple[str, str, str], Array] = {}
     for (case, group), version in product(runs.items(), VERSIONS):
         results = [bench.evaluate(run, run.folder.parent / version) for run in group]
         figures[*case, version] = np.array(
@@ -52,17 +47,10 @@ def run(bench: Bench) -> list[Table]:
     for protocol, papers in PAPER.items():
         rows = [[f"the paper: {name}", "published", *cells.split(", ")] for name, cells in papers.items()]
         for version, recipe in product(VERSIONS, RECIPES):
-            values = figures[SEEDS[0], protocol, recipe, version]
+            values = figures[protocol, recipe, version]
             rows.append([recipe, version, *map(_cell, (*values, values.mean(0)))])
         tables.append(Table(f"thz-{protocol}", ["Method", "Images", *foods, "Mean"], rows))
-    rows = []
-    for version in VERSIONS:
-        areas = np.array([[figures[seed, REPEATED, name, version][:, 0] for seed in SEEDS] for name in PAIR])
-        both_written = ~np.isnan(areas).any(0)
-        plain, module = np.mean(areas, 2, where=both_written)
-        cells = (f"{each.mean():.3f} ± {each.std(ddof=1):.3f}" for each in (plain, module, module - plain))
-        rows.append([version, f"{both_written.sum()} of {both_written.size}", *cells])
-    return [*tables, Table("thz-module", ["Images", "Pairs written", "Without", "With", "Gain"], rows)]
+    return tables
 
 
 def _cell(figures: Array) -> str:
