@@ -48,6 +48,12 @@ def test_defects_among_the_good_images_are_named_and_not_learnt(data, tmp_path, 
     assert rejected(trained.path, good) <= 2
 
 
+def test_a_second_lot_of_a_very_uniform_product_is_not_taken_for_defects(data, tmp_path):
+    """Three tenths of these pills are from another run. With this seed, they stand out most."""
+    trained = oddspot_zoo.train(data / "suite/pill/train", tmp_path / "m.onnx", seed=2)
+    assert (trained.images, trained.odd_images) == (100, ())
+
+
 def test_a_folder_with_far_too_many_defects_is_refused(tmp_path):
     rng = np.random.default_rng(0)
     kinds = rng.permutation(["good"] * 44 + ["chip", "speck", "stain", "crack"] * 4)

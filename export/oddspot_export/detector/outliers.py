@@ -42,7 +42,6 @@ class Outliers(NamedTuple):
 
     defective: list[int]
     doubtful: list[int]
-    risk: Risk = EAGER
 
     @classmethod
     def among(cls, distances: Array, risk: Risk = EAGER) -> Outliers:
@@ -51,14 +50,14 @@ class Outliers(NamedTuple):
         clear = _reduced(distances, np.delete(distances, defective)) > alone
         reach = SUBTLE_PER_CLEAR * int(clear.sum())
         defective = defective[:reach]
-        return cls(defective, left_out[len(defective) : min(2 * len(defective), reach)], risk)
+        return cls(defective, left_out[len(defective) : min(2 * len(defective), reach)])
 
     def with_tripped(self, readings: Sequence[Readings]) -> Outliers:
         """Also defective: the frames that trip guards fitted on all of them."""
         guards = Guards.fit(readings)
         tripped = [index for index, each in enumerate(readings) if guards.tripped(each)]
         defective = list(dict.fromkeys(self.defective + tripped))
-        return Outliers(defective, [index for index in self.doubtful if index not in defective], self.risk)
+        return Outliers(defective, [index for index in self.doubtful if index not in defective])
 
     @property
     def all(self) -> list[int]:
@@ -66,7 +65,7 @@ class Outliers(NamedTuple):
 
     @property
     def probably_good(self) -> int:
-        return int(self.risk.defective * len(self.defective) + self.risk.doubtful * len(self.doubtful))
+        return int(EAGER.defective * len(self.defective) + EAGER.doubtful * len(self.doubtful))
 
 
 def _tail(distances: Array, wrong: float) -> list[int]:

@@ -65,7 +65,7 @@ def screen(learner: Learner, shots: Sequence[Shot], rng: np.random.Generator) ->
     distances = _unmasked(learner, examples, [np.unique(places[lot]) for lot in lots.values()], pooled, rng)
     by_distance = Outliers.among(distances)
     if by_distance.defective and count_parts(examples) >= RARE_KIND_PARTS:
-        by_distance = Outliers.among(_with_damage(learner, examples, distances, rng), WARY)
+        by_distance = _confirmed(_with_damage(learner, examples, distances, rng), pooled)
     odd = by_distance.with_tripped([example.readings for example in examples])
     defective, doubtful = (
         [shots[frame] for index in indices for frame in np.flatnonzero(places == index).tolist()]
@@ -112,6 +112,15 @@ def _with_damage(learner: Learner, examples: Sequence[Example], novelty: Array, 
     return np.asarray(
         sum(each / max(np.ptp(np.quantile(each, [0.25, 0.75])), MIN_SPREAD) for each in (novelty, damage))
     )
+
+
+def _confirmed(distances: Array, pooled: Array) -> Outliers:
+    """It takes strong evidence that a folder holds defects. Once it does, the subtle ones are sought eagerly."""
+    clear, (centre, spread) = Outliers.among(distances, WARY).defective, Scale.fit(pooled)
+    # A second lot of a very uniform product lies far from the first, but unlike defects its frames explain each other.
+    if not clear or np.median(pooled[clear]) < centre + EXPLAINED * spread:
+        return Outliers([], [])
+    return Outliers.among(distances)
 
 
 def _with_rare_kinds_kept(distances: Array, pooled: Array) -> Array:
