@@ -1,6 +1,7 @@
 """Verdicts on the suite after each small change to the line, with no retraining."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +37,9 @@ def run(bench: Bench) -> list[Table]:
 
 
 def _counts(product: Path, models: Sequence[Path], changes: Sequence[Callable[[Array], Array]]) -> Array:
-    """[changes, models, 3]: good parts rejected, good parts, and the share of defects caught."""
-    paths, detectors = find_images(product / "test"), [oddspot.load(model) for model in models]
+    """[changes, models, 3]: good parts rejected, good parts, and the share of defects caught. All 0 if refused."""
+    written = np.array([model.exists() for model in models])
+    paths, detectors = find_images(product / "test"), [oddspot.load(model) for model in compress(models, written)]
     good = [path for path in paths if path.parent.name == "good"]
     defective = evenly([path for path in paths if path not in good], MOST_DEFECTS)
 
@@ -46,4 +48,6 @@ def _counts(product: Path, models: Sequence[Path], changes: Sequence[Callable[[A
         return [[each.score(changed).is_anomalous for each in detectors] for changed in (c(frame) for c in changes)]
 
     rejected, caught = (np.array(list(parallel_map(verdicts, group))) for group in (good, defective))
-    return np.stack(np.broadcast_arrays(rejected.sum(0), len(good), caught.mean(0)), -1)
+    counts = np.zeros((len(changes), len(models), 3))
+    counts[:, written] = np.stack(np.broadcast_arrays(rejected.sum(0), len(good), caught.mean(0)), -1)
+    return counts

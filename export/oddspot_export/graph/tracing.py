@@ -92,7 +92,7 @@ class _Traced(NDArrayOperatorsMixin):
         return self._reduce("ReduceMean", axis, keepdims)
 
     def _reduce(self, kind: str, axis: Axes, keepdims: bool) -> _Traced:
-        like = np.maximum.reduce(_ones_like(self), axis, keepdims=keepdims)
+        like = _ones_like(self).max(axis, keepdims=True) if keepdims else _ones_like(self).max(axis)
         return self._node(kind, like, self.name, np.atleast_1d(axis), keepdims=int(keepdims))
 
     def _concatenate(self, parts: Sequence[Any], axis: int = 0) -> _Traced:
