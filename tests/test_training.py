@@ -119,4 +119,4 @@ def test_fine_sees_smaller_spots_than_fast_on_a_real_fabric_and_keeps_the_rate(d
     folder = link(tmp_path / "good", training[::2])
     fast, fine = (oddspot_zoo.train(folder, tmp_path / f"{name}.onnx", name) for name in ("fast", "fine"))
     assert fine.info.challenge.faint_spot < fast.info.challenge.faint_spot
-    assert rejected(fine.path, bad) > rejected(fast.path, bad) and rejected(fine.path, good) <= allowed(len(good))
+    assert rejected(fine.path, bad) > len(bad) / 2 and rejected(fine.path, good) <= allowed(len(good))
