@@ -6,8 +6,8 @@ No head is good on every product, and a sum beats any choice among them.
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial, reduce
-from itertools import count
+from functools import partial, reduce
+from itertools import count, groupby
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -69,13 +69,16 @@ class Composed:
 
     def _fit(self, embedder: Embedder, seed: int, samples: Samples) -> FittedHeads:
         # Gathering a feature is slow and it is large, so neighbouring terms share one, and only one is held.
-        evidence = lru_cache(1)(partial(_evidence, samples, len(embedder.plan.windows), seed))
-        heads = tuple(term.head.fit(evidence(term.feature, term.most)) for term in self.terms)
+        heads: list[Head] = []
+        for (feature, most), terms in groupby(self.terms, lambda term: (term.feature, term.most)):
+            evidence = _evidence(samples, len(embedder.plan.windows), seed, feature, most)
+            heads += [term.head.fit(evidence) for term in terms]
+            del evidence
         shortfall = FEW_PARTS / len(np.unique(samples.parts))
         spread = heads[0].spread * min(max(1, shortfall**WIDENING_POWER), MAX_WIDENING)
         layers = dict.fromkeys(layer.name for feature in self.features for layer in feature.layers)
         balance = Balance(tuple(term.weight for term in self.terms), 0.0, spread, (0.0,) * len(heads))
-        return FittedHeads(self.terms, heads, balance, embedder, {"side": self.side, "layers": list(layers)})
+        return FittedHeads(self.terms, tuple(heads), balance, embedder, {"side": self.side, "layers": list(layers)})
 
 
 class Balance(NamedTuple):

@@ -44,7 +44,7 @@ def fit_blind(
     fold = in_runs(examples, fit.needs.folds * (2 if first.sum() < FEW_PARTS else 1), rng)
     masks = [fold == number for number in np.unique(fold)]
     tasks = zip([*(~held for held in masks), np.ones_like(first)], rng.spawn(len(masks) + 1), strict=True)
-    results = parallel_map(lambda task: fit(pick(examples, task[0]), task[1]), tasks, _workers(fit))
+    results = parallel_map(lambda task: fit(pick(examples, task[0]), task[1]), tasks, fit.workers)
     unseen = [pick(examples, held & first) for held in masks]
     *blind, fitted = _balanced(list(track(results, STAGE, len(masks) + 1, progress)), unseen)
 
@@ -53,7 +53,7 @@ def fit_blind(
         own = measure(fitted, unseen[number])[:, None]
         return np.maximum(measure_with_copies(blind[number], unseen[number]), own)
 
-    return fitted, _one_for_each_part(np.concatenate(list(parallel_map(held_out, range(len(masks)), _workers(fit)))))
+    return fitted, _one_for_each_part(np.concatenate(list(parallel_map(held_out, range(len(masks)), fit.workers))))
 
 
 def _balanced(fits: Sequence[Fitted], unseen: Sequence[Sequence[Example]]) -> Sequence[Fitted]:
@@ -66,7 +66,7 @@ def _balanced(fits: Sequence[Fitted], unseen: Sequence[Sequence[Example]]) -> Se
         groups = [example.features.take(slice(-MAX_BALANCING_VIEWS, None)) for example in unseen[number]]
         return np.concatenate([sums[number].addends(views) for views in batches(groups)])
 
-    found = np.concatenate(list(parallel_map(addends, range(len(unseen)))))
+    found = np.concatenate(list(parallel_map(addends, [number for number, some in enumerate(unseen) if some])))
     return [fitted.balanced(found) for fitted in sums]
 
 
@@ -79,25 +79,34 @@ def _one_for_each_part(values: Array) -> Array:
 
 
 def cross_validate(
-    fit: Fitter, examples: Sequence[Example], fold: Array, rng: np.random.Generator, trusted: Array | None = None
+    fit: Fitter,
+    examples: Sequence[Example],
+    fold: Array,
+    rng: np.random.Generator,
+    trusted: Array | None = None,
+    *,
+    balance: bool = False,
 ) -> Array:
-    """Each frame's distance, by a fit on the other folds' frames, or on the `trusted` ones among them."""
-    masks = [fold == number for number in np.unique(fold)]
+    """Each frame's distance, by a fit on the other folds' frames, or on the `trusted` ones among them.
 
-    def blind(task: tuple[Array, np.random.Generator]) -> Array:
+    A sum of several heads needs `balance`.
+    """
+    masks = [fold == number for number in np.unique(fold)]
+    unseen = [pick(examples, held) for held in masks]
+
+    def blind(task: tuple[Array, np.random.Generator]) -> Fitted:
         held, own = task
         others = ~held if trusted is None or count_parts(pick(examples, ~held & trusted)) < 2 else ~held & trusted
-        return measure(fit(pick(examples, others), own), pick(examples, held))[:, 0]
+        return fit(pick(examples, others), own)
 
-    results = parallel_map(blind, zip(masks, rng.spawn(len(masks)), strict=True), _workers(fit))
+    fits: Sequence[Fitted] = list(parallel_map(blind, zip(masks, rng.spawn(len(masks)), strict=True), fit.workers))
+    if balance:
+        fits = _balanced(fits, unseen if trusted is None else [pick(examples, held & trusted) for held in masks])
+    results = parallel_map(lambda pair: measure(*pair)[:, 0], zip(fits, unseen, strict=True), fit.workers)
     distances = np.empty(len(examples))
     for held, values in zip(masks, results, strict=True):
         distances[held] = values
     return distances
-
-
-def _workers(fit: Fitter) -> int | None:
-    return None if fit.needs.concurrent else 1
 
 
 def in_runs(examples: Sequence[Example], folds: int, rng: np.random.Generator) -> Array:

@@ -1,5 +1,6 @@
 """A recipe that is ready for one camera's frames, and the examples that it learns from."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oddspot.archive import cores
 from oddspot.frames import Array
 from oddspot_export.preprocess.cutter import Readings
 from oddspot_export.preprocess.plan import Plan
@@ -16,6 +18,8 @@ from oddspot_zoo.backbones.features import Features, Gathered
 from oddspot_zoo.recipes.interface import Fitted, Job, Needs, Recipe, Samples
 
 BATCH = 32  # views measured at once
+# For all fits that run side by side, and what one takes for each pixel of a view: so more cores need no more memory.
+FITTING_BYTES, FIT_PIXEL_BYTES = 1200 << 20, 5000
 
 
 class Flawed(NamedTuple):
@@ -65,13 +69,17 @@ class Learner:
 
     def fitter(self) -> Fitter:
         """A new one for each series of fits, so that none depends on another series."""
-        return Fitter(self.recipe.needs, self.recipe.fitter(self.embedder, self.job))
+        room = FITTING_BYTES // (FIT_PIXEL_BYTES * math.prod(self.plan.view))
+        workers = max(1, min(cores(), room)) if self.recipe.needs.concurrent else 1
+        return Fitter(self.recipe.needs, self.recipe.fitter(self.embedder, self.job), workers)
 
 
 @dataclass(frozen=True)
 class Fitter:
     needs: Needs
     fit_samples: Callable[[Samples], Fitted]
+    workers: int = 1
+    """How many fits may run side by side."""
 
     def __call__(self, examples: Sequence[Example], rng: np.random.Generator) -> Fitted:
         """On as many of their views as the recipe takes."""

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from oddspot_zoo.heads.levels import Levels
-from oddspot_zoo.heads.quadratic import Quadratic
 from oddspot_zoo.heads.residual import Residual
 from oddspot_zoo.recipes.fast import Fast
 
@@ -17,7 +16,7 @@ class Novelty(Fast):
 
 
 @dataclass(frozen=True)
-class Damage(Novelty):
-    """How much a frame looks flawed. Defects take up so few cells that learning them hardly hides them."""
+class Scrutiny(Novelty):
+    """Also how much a frame looks flawed. It takes several times as long."""
 
-    terms = tuple(term for term in Fast.terms if term.head is Quadratic)
+    terms = Fast.terms
