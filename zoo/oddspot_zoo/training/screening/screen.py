@@ -7,7 +7,7 @@ import numpy as np
 
 from oddspot.frames import Array
 from oddspot_export.dataset import MIN_IMAGES, some_of
-from oddspot_export.detector.calibration import Scale
+from oddspot_export.detector.calibration import MIN_SPREAD, Scale
 from oddspot_export.detector.outliers import SURELY_GOOD, WARY, Outliers
 from oddspot_export.errors import TrainingError
 from oddspot_export.shots import Shot
@@ -16,7 +16,7 @@ from oddspot_zoo.training.learner import Example, Learner, count_parts, parts_of
 from oddspot_zoo.training.reading import has_enough_copies, read_to_fit
 from oddspot_zoo.training.screening.likeness import look_alikes
 from oddspot_zoo.training.screening.mixture import check_one_product
-from oddspot_zoo.training.screening.screener import Novelty, Scrutiny
+from oddspot_zoo.training.screening.screener import Damage, Novelty, Scrutiny
 from oddspot_zoo.training.screening.subfolders import check_left_out, check_lots, lots_of
 
 FOLDS, LAST_FOLDS = 3, 5  # rough fits find the suspects, and better ones judge them
@@ -64,7 +64,11 @@ def screen(learner: Learner, shots: Sequence[Shot], rng: np.random.Generator) ->
 
     members = [np.unique(places[lot]) for lot in lots.values()]
     distances = _unmasked(learner, examples, members, pooled, rng)
-    by_distance = _judged(learner, examples, members, distances, pooled)
+    by_distance = Outliers.among(distances)
+    if MIN_PARTS_TO_UNMASK <= count_parts(examples) < RARE_KIND_PARTS:
+        by_distance = Outliers.among(_by_all_heads(learner, examples, _soundest(distances, members, SURELY_GOOD)))
+    elif by_distance.defective and count_parts(examples) >= RARE_KIND_PARTS:
+        by_distance = _confirmed(_with_damage(learner, examples, distances, rng), pooled)
     odd = by_distance.with_tripped([example.readings for example in examples])
     defective, doubtful = (
         [shots[frame] for index in indices for frame in np.flatnonzero(places == index).tolist()]
@@ -111,20 +115,19 @@ def _soundest(distances: Array, lots: Sequence[Array], share: float) -> Array:
     return trusted
 
 
-def _judged(
-    learner: Learner, examples: Sequence[Example], lots: Sequence[Array], novelty: Array, pooled: Array
-) -> Outliers:
-    """Novelty misses subtle defects, and takes rare kinds of good part for defects. So all the heads have a say."""
-    parts, outliers = count_parts(examples), Outliers.among(novelty)
-    many = parts >= RARE_KIND_PARTS
-    # Among many parts, subtle defects come with some that are novel, so a clean folder is spared the time.
-    if parts < MIN_PARTS_TO_UNMASK or (many and not outliers.defective):
-        return outliers
+def _by_all_heads(learner: Learner, examples: Sequence[Example], trusted: Array) -> Array:
+    """Among few parts a subtle defect is hardly novel, yet learning a single one hides its whole kind."""
     # Its own draws, so that a look that finds nothing changes nothing.
     fit, rng = replace(learner, recipe=Scrutiny()).fitter(), np.random.default_rng(learner.job.seed)
-    trusted = _soundest(novelty, lots, TRUSTED_AT_LAST if many else SURELY_GOOD)
-    distances = cross_validate(fit, examples, in_turn(examples, FOLDS), rng, trusted, balance=True)
-    return _confirmed(distances, pooled) if many else Outliers.among(distances)
+    return cross_validate(fit, examples, in_turn(examples, FOLDS), rng, trusted, balance=True)
+
+
+def _with_damage(learner: Learner, examples: Sequence[Example], novelty: Array, rng: np.random.Generator) -> Array:
+    """Among many parts there are rare kinds, such as the end of a plank, which are as novel as defects."""
+    damage = cross_validate(replace(learner, recipe=Damage()).fitter(), examples, in_turn(examples, FOLDS), rng)
+    return np.asarray(
+        sum(each / max(np.ptp(np.quantile(each, [0.25, 0.75])), MIN_SPREAD) for each in (novelty, damage))
+    )
 
 
 def _confirmed(distances: Array, pooled: Array) -> Outliers:

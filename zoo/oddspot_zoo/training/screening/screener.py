@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from oddspot_zoo.heads.levels import Levels
+from oddspot_zoo.heads.quadratic import Quadratic
 from oddspot_zoo.heads.residual import Residual
 from oddspot_zoo.recipes.fast import Fast
 
@@ -16,7 +17,14 @@ class Novelty(Fast):
 
 
 @dataclass(frozen=True)
+class Damage(Novelty):
+    """How much a frame looks flawed. Defects take up so few cells that learning them hardly hides them."""
+
+    terms = tuple(term for term in Fast.terms if term.head is Quadratic)
+
+
+@dataclass(frozen=True)
 class Scrutiny(Novelty):
-    """Also how much a frame looks flawed. It takes several times as long."""
+    """All that `fast` sees."""
 
     terms = Fast.terms
