@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from oddspot import OddspotError
 from oddspot.folders import StrPath
 from oddspot.modelfile import ModelFile
 from oddspot_bench.charts import Point, accuracy_against_latency
 from oddspot_bench.evaluation import Evaluation, evaluate
 from oddspot_bench.latency import profile
-from oddspot_bench.testset import read_test_set
+from oddspot_bench.testset import GOOD, read_test_set
 from oddspot_export.files import check_not_input, check_output
 from oddspot_export.progress import Progress, silent, track
 from oddspot_zoo.catalogue.pulling import resolve
@@ -34,9 +35,12 @@ def compare(
     progress: Progress = silent,
 ) -> list[Comparison]:
     """Evaluate and time each model file or zoo name. `plot` is a `.png` or `.svg` to draw."""
+    images = read_test_set(folder)
+    if all(image.kind == GOOD for image in images):
+        raise OddspotError(f"{folder} holds only good images, and models are compared on defective ones too")
     if plot is not None:
         plot = check_output(plot, ".png", ".svg")
-        check_not_input(plot, [path for image in read_test_set(folder) for path in (image.path, image.mask)])
+        check_not_input(plot, [path for image in images for path in (image.path, image.mask)])
     files = [ModelFile.read(resolve(model)) for model in models]  # a wrong name fails before the long work
     rows = [
         Comparison(
@@ -48,6 +52,8 @@ def compare(
         for model, file in track(zip(models, files, strict=True), "Comparing", len(files), progress)
     ]
     if plot is not None:
-        points = [Point(f"{row.model}, {row.size / 1e6:.1f} MB", row.evaluation.auroc, row.latency_ms) for row in rows]
+        points = [
+            Point(f"{row.model}, {row.size / 1e6:.1f} MB", row.evaluation.auroc or 0, row.latency_ms) for row in rows
+        ]
         accuracy_against_latency(points, f"On {folder}", plot)
     return rows

@@ -24,25 +24,31 @@ class Labelled:
 
 
 def read_test_set(folder: StrPath) -> list[Labelled]:
-    """The images of a product's folder, or of its `test` folder, labelled by the folders that they lie in."""
+    """The images of a product's folder, or of its `test` folder, labelled by the folders that they lie in.
+
+    A folder that holds only loose images, or that is itself named good, is all good.
+    """
     root = Path(folder)
     if not root.is_dir():
         raise OddspotError(f"{root} is not a folder: name a folder with good (or OK) and defective subfolders")
     root = _child(root, "test") or root
     truth = _child(root, MASKS) or _child(root.resolve().parent, MASKS)
     masks = {(path.parent.name, path.stem.removesuffix("_mask")): path for path in (walk(truth) if truth else ())}
+    found = {path: path.relative_to(root).parts[:-1] for path in find_images(root)}
+    name, labelled = root.resolve().name.lower(), any(found.values())
+    if name not in BAD_NAMES and (not labelled or name in GOOD_NAMES):
+        return [Labelled(path, _kind((GOOD, *folders))) for path, folders in found.items()]
     images = []
-    for path in find_images(root):
-        folders = path.relative_to(root).parts[:-1]
+    for path, folders in found.items():
         if not folders:
             raise OddspotError(f"{path} has no label: move it into a good (or OK) folder, or a folder for its defect")
         if folders[0].lower() not in (MASKS, "train"):
             kind = _kind(folders)
             images.append(Labelled(path, kind, None if kind == GOOD else masks.get((path.parent.name, path.stem))))
-    if len({image.kind == GOOD for image in images}) < 2:
+    if all(image.kind != GOOD for image in images):
         raise OddspotError(
-            f"{root} needs both good images, in a folder named {', '.join(sorted(GOOD_NAMES))} (in any case), "
-            "and defective ones, in other folders"
+            f"{root} has no good images: put them in a folder named {', '.join(sorted(GOOD_NAMES))} (in any case), "
+            "and defective ones in other folders"
         )
     return images
 

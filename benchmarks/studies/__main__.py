@@ -8,7 +8,22 @@ import click
 from studies.bench import Bench
 from studies.tables import Table, record
 
-STUDIES = ("suite", "daytwo", "messy", "challenge", "fewshot", "xray", "thz", "speed", "scale", "soak", "peers")
+STUDIES = (
+    "suite",
+    "daytwo",
+    "learning",
+    "watching",
+    "loose",
+    "messy",
+    "challenge",
+    "fewshot",
+    "xray",
+    "thz",
+    "speed",
+    "scale",
+    "soak",
+    "peers",
+)
 
 
 @click.command()

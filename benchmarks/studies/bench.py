@@ -101,7 +101,7 @@ def verdicts(results: Sequence[Evaluation | None]) -> list[str]:
     if not written:
         return [REFUSED, "", ""]
     rejected, good = np.sum([(each.false_rejects.count, each.false_rejects.total) for each in written], 0)
-    caught = sum(1 - each.escapes.rate for each in written) / len(results)
+    caught = sum(1 - each.escapes.rate for each in written if each.escapes) / len(results)
     return [
         f"{np.mean([each.auroc for each in written]):.3f}",
         f"{rejected}/{good} ({rejected / good:.1%})",

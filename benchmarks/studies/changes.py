@@ -1,4 +1,7 @@
-"""Small changes that no operator would call a change of product. They share no code with training's copies."""
+"""Changes to the line, most so small that no operator would call them a change of product.
+
+They share no code with training's copies.
+"""
 
 import io
 from collections.abc import Callable
@@ -30,8 +33,8 @@ def _aimed(frame: Array, shift: float = 0, degrees: float = 0) -> Array:
     return np.asarray(image.crop((border, border, border + width, border + height)))
 
 
-def _defocused(frame: Array) -> Array:
-    return np.asarray(Image.fromarray(frame).filter(ImageFilter.GaussianBlur(0.0015 * max(frame.shape))))
+def _defocused(frame: Array, share: float = 0.0015) -> Array:
+    return np.asarray(Image.fromarray(frame).filter(ImageFilter.GaussianBlur(share * max(frame.shape))))
 
 
 def _stored(frame: Array) -> Array:
@@ -52,3 +55,12 @@ CHANGES: dict[str, Callable[[Array], Array]] = {
     "noise of 2 levels": partial(_lit, noise=2),
     "JPEG at quality 85": _stored,
 }
+
+# Larger ones, by the cause that `Watch` should name.
+DRIFTS: dict[str, Callable[[Array], Array]] = {
+    "brightness": partial(_lit, gains=(0.85, 0.85, 0.85)),
+    "colour": partial(_lit, gains=(1.06, 1, 0.94)),
+    "focus": partial(_defocused, share=0.005),
+    "position": partial(_aimed, shift=0.03),
+}
+other_lot = partial(_lit, gains=(0.95, 0.8, 0.7), gamma=1.2)  # darker and browner: well past what a model tolerates

@@ -61,7 +61,7 @@ def rebuild(bench: Bench) -> None:
             "It knows only this product under this light. Train your own for any other."
         )
         shutil.rmtree(SHELF / name, ignore_errors=True)
-        figures = {"auroc": round(row.evaluation.auroc, 3), "latency_ms": round(row.latency_ms[engine], 1)}
+        figures = {"auroc": round(row.evaluation.auroc or 0, 3), "latency_ms": round(row.latency_ms[engine], 1)}
         publish([model], SHELF, name=name, training_data=about, notes=notes, **figures)
     (SHELF / ".lock").unlink(missing_ok=True)
 

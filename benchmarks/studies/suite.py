@@ -60,14 +60,11 @@ def run(bench: Bench) -> list[Table]:
         for name, group in (("suite", bench.products), ("wild", bench.wild))
     ]
     published = [[each.name, *(verdicts([results[name][each]])[0] for name in PUBLISHED)] for each in bench.products]
-    pixels = [
-        [each.name, *(_pixels(results[name][each]) for name in OURS)] for each in both if _pixels(results["fast"][each])
-    ]
     return [
         *sets,
         _products(bench, results),
         Table("published", ["Product", *PUBLISHED], published),
-        Table("pixels", ["Product", *OURS], pixels),
+        _pixels(results),
     ]
 
 
@@ -96,5 +93,12 @@ def _products(bench: Bench, results: dict[str, Results]) -> Table:
     return Table("products", ["Product", *OURS, *rivals.NAMES, *(f"{name}: rejected; caught" for name in OURS)], rows)
 
 
-def _pixels(result: Evaluation | None) -> str:
-    return f"{result.pixel_auroc:.3f} / {result.aupro:.3f}" if result and result.aupro is not None else ""
+def _pixels(results: dict[str, Results]) -> Table:
+    found = {
+        product.name: [[each.pixel_auroc, each.aupro, each.iou] for name in OURS if (each := results[name][product])]
+        for product, result in results["fast"].items()
+        if result and result.aupro is not None
+    }
+    figures = {**found, "**mean**": np.mean(np.array(list(found.values()), float), 0).tolist()}
+    rows = [[name, *(" / ".join(f"{value:.3f}" for value in own) for own in both)] for name, both in figures.items()]
+    return Table("pixels", ["Product", *OURS], rows)

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from oddspot_bench import Evaluation
     from oddspot_bench.metrics import Rate
 
+_STATUS = {"pass": 0, "fail": 3, "too few images to tell": 4}
+
 
 @click.command()
 @click.argument("model")
@@ -22,18 +24,20 @@ if TYPE_CHECKING:
 @click.option("--report", type=PATH, help="Write a self-contained HTML page.")
 @click.option("--train", "training", type=PATH, help="The training folder, to check that no test image is in it.")
 @click.option("--pixels/--no-pixels", default=True, help="Measure the heatmaps against masks, if there are any.")
+@click.option("--max-false-rejects", type=options.share, metavar="SHARE", help="To accept it: as 0.01 or 1%.")
+@click.option("--max-escapes", type=options.share, metavar="SHARE", help="Likewise.")
 @options.engine
 @options.formats("json")
-def evaluate(
-    model: str, test_dir: Path, report: Path | None, training: Path | None, pixels: bool, engine: str | None, style: str
-) -> None:
+def evaluate(model: str, test_dir: Path, report: Path | None, style: str, **settings: Any) -> None:
     """Measure what a model rejects and misses on labelled images.
 
-    TEST_DIR has a good (or OK) folder, and an NG folder or one for each kind of defect.
+    TEST_DIR has a good (or OK) folder, and an NG folder or one for each kind of defect. Or it holds good
+    images alone. With a limit, the exit status is 0 for a pass, 3 for a fail and 4 for too few images to tell.
 
     \b
-    Example:
+    Examples:
       oddspot evaluate cap.onnx test/ --train good/ --report cap.html
+      oddspot evaluate cap.onnx test/ --max-false-rejects 2% --max-escapes 5%
     """
     from oddspot_export.files import check_output
 
@@ -41,9 +45,7 @@ def evaluate(
         check_output(report, ".html", ".htm")
     path = options.model_file(model)
     with output.progress_bars() as progress:
-        result = oddspot_bench.evaluate(
-            path, test_dir, training=training, engine=engine, pixels=pixels, progress=progress
-        )
+        result = oddspot_bench.evaluate(path, test_dir, progress=progress, **settings)
     if style == "json":
         output.as_json(result.to_json())
     else:
@@ -96,26 +98,34 @@ def compare(models: tuple[str, ...], test_dir: Path, plot: Path, threads: int, s
 def _print(result: Evaluation) -> None:
     click.echo(f"{result.sentence}\n")
     rates = {"False rejects": result.false_rejects, "Escapes": result.escapes}
-    rows = [
-        *((name, _share(rate), "{:.1%} to {:.1%}".format(*rate.interval)) for name, rate in rates.items()),
-        ("AUROC", number(result.auroc), "{:.3f} to {:.3f}".format(*result.auroc_interval)),
-        ("F1 at the threshold", number(result.f1), ""),
-        ("Best possible F1", number(result.best_possible_f1), ""),
-    ]
-    if result.aupro is not None:
-        rows += [("Pixel AUROC", number(result.pixel_auroc), ""), ("AUPRO", number(result.aupro), "")]
+    rows = [(name, _share(rate), "{:.1%} to {:.1%}".format(*rate.interval)) for name, rate in rates.items() if rate]
+    if result.auroc_interval:
+        rows.append(("AUROC", number(result.auroc), "{:.3f} to {:.3f}".format(*result.auroc_interval)))
+    others = {
+        "F1 at the threshold": result.f1,
+        "Best possible F1": result.best_possible_f1,
+        "Pixel AUROC": result.pixel_auroc,
+        "AUPRO": result.aupro,
+        "IoU of outlines": result.iou,
+    }
+    rows += [(name, number(value), "") for name, value in others.items() if value is not None]
     output.table(rows, ("Figure", "Value", "95% interval"))
-    click.echo()
-    kinds = [(kind.kind, _share(kind.escapes), number(kind.f1), number(kind.auroc)) for kind in result.kinds]
-    output.table(kinds, ("Defect", "Escapes", "F1", "AUROC"))
+    if result.kinds:
+        click.echo()
+        kinds = [(kind.kind, _share(kind.escapes), number(kind.f1), number(kind.auroc)) for kind in result.kinds]
+        output.table(kinds, ("Defect", "Escapes", "F1", "AUROC"))
+    if result.acceptance:
+        click.echo("\n" + "\n".join(map(str, result.acceptance.requirements)))
+        click.secho(f"Acceptance: {result.acceptance.verdict}", bold=True)
 
 
-def _share(rate: Rate) -> str:
-    return f"{rate.count} of {rate.total} ({rate.rate:.1%})"
+def _share(rate: Rate | None) -> str:
+    return f"{rate.count} of {rate.total} ({rate.rate:.1%})" if rate else "-"
 
 
 def _end(results: list[Evaluation]) -> None:
     errors = dict.fromkeys(error for result in results for error in result.errors)
     for error in errors:
         output.note(f"Not inspected, and left out of the figures: {error}")
-    sys.exit(1 if errors else 0)
+    statuses = [_STATUS[result.acceptance.verdict] for result in results if result.acceptance]
+    sys.exit(max([1 if errors else 0, *statuses]))

@@ -23,18 +23,23 @@ def _choice(*values: str) -> click.Choice[str]:
     return click.Choice(values, case_sensitive=False)
 
 
-def _share(text: str) -> float:
+def number(text: str) -> float:
+    """With a decimal point or a decimal comma."""
+    return float(text.replace(",", "."))
+
+
+def share(text: str) -> float:
     digits = text.strip().removesuffix("%").strip()
     try:
-        number = float(digits.replace(",", "."))
+        value = number(digits)
     except ValueError:
         raise click.BadParameter(f"{text!r} is not a share such as 0.01 or 1%") from None
     if "%" in text:
-        return number / 100
-    if number >= AMBIGUOUS_SHARE:  # nobody means to reject this many good parts without saying so
-        as_share = f" or {100 * number:g}%" if number < 1 else ""
+        return value / 100
+    if value >= AMBIGUOUS_SHARE:  # nobody means to reject this many good parts without saying so
+        as_share = f" or {100 * value:g}%" if value < 1 else ""
         raise click.BadParameter(f"{digits} is ambiguous: write {digits}%{as_share}")
-    return number
+    return value
 
 
 def _shape(text: str) -> tuple[int, ...]:
@@ -52,7 +57,7 @@ backbones = click.option("--backbones", type=PATH, help="A folder with pretraine
 source = click.option("--source", help="A catalogue: a folder, a URL or hf://OWNER/REPOSITORY. Or set ODDSPOT_ZOO.")
 input_shape = click.option("--input-shape", type=_shape, metavar="N,C,H,W", help="For a model that leaves it open.")
 false_reject_rate = click.option(
-    "--false-reject-rate", type=_share, metavar="SHARE", help="Good parts that may be rejected, as 0.005 or 0.5%."
+    "--false-reject-rate", type=share, metavar="SHARE", help="Good parts that may be rejected, as 0.005 or 0.5%."
 )
 
 _LAYOUT = {

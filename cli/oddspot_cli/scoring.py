@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from oddspot import FrameError, Result
 
 _COLUMNS = ("path", "score", "is_anomalous", "failed_regions", "error")
+_LAST_COLUMNS = ("reason", "threshold", "model_sha256")  # after `defects`, so that no older column moves
 
 
 @click.command()
@@ -28,7 +29,7 @@ _COLUMNS = ("path", "score", "is_anomalous", "failed_regions", "error")
 @options.threads
 @options.formats("jsonl", "csv")
 @click.option("--overlays", type=PATH, help="A folder for each image with its heatmap.")
-@click.option("--defects", is_flag=True, help="Add the defects' boxes to each row.")
+@click.option("--defects", is_flag=True, help="Add the defects' boxes and areas to each row.")
 @click.option("--workers", type=click.IntRange(1, 1024), help="Images in work at once. By default, one a core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Score on this Dask cluster.")
 def score(
@@ -71,7 +72,7 @@ def score(
 
     if style == "table":
         click.secho("Verdict  Score   Path", bold=True)
-    columns = (*_COLUMNS, "defects") if defects else _COLUMNS
+    columns = (*_COLUMNS, *["defects"] * defects, *_LAST_COLUMNS)
     if style == "csv":
         _print_cells(columns)
     show = partial(_print_csv, columns) if style == "csv" else _print_table if style == "table" else _print_json
@@ -80,6 +81,7 @@ def score(
     with output.progress_bars(not sys.stdout.isatty()) as progress:
         for path, result in outcomes:
             row = _row(path, result, defects)
+            row |= {"threshold": detector.threshold, "model_sha256": detector.sha256}
             show(row)
             verdicts[row.get("is_anomalous")] += 1
             progress("Scoring", verdicts.total(), len(files))
@@ -93,6 +95,7 @@ def _row(path: Path, result: Result | FrameError, defects: bool) -> dict[str, An
     if isinstance(result, Exception):
         return {"path": str(path), "error": str(result)}
     row = {"path": str(path), "score": round(result.score, 6), "is_anomalous": result.is_anomalous}
+    row["reason"] = result.reason
     if result.regions:
         row["regions"] = [
             {"name": region.name, "score": round(region.score, 6), "is_anomalous": region.is_anomalous}
@@ -108,14 +111,19 @@ def _failed(row: dict[str, Any]) -> str:
 
 
 def _boxes(row: dict[str, Any]) -> str:
-    return "; ".join("{width}x{height} at {x},{y}".format(**box) for box in row.get("defects", ()))
+    def text(defect: dict[str, Any]) -> str:
+        area = f"{defect['area']} px" if defect["area_mm2"] is None else f"{defect['area_mm2']:.4g} mm2"
+        return "{width}x{height} at {x},{y}".format(**defect) + f" [{area}]"
+
+    return "; ".join(map(text, row.get("defects", ())))
 
 
 def _print_table(row: dict[str, Any]) -> None:
     verdict, colour = {None: ("ERROR", "yellow"), True: ("REJECT", "red"), False: ("good", "green")}[
         row.get("is_anomalous")
     ]
-    detail = row.get("error") or "; ".join(filter(None, (_failed(row), _boxes(row))))
+    reason = None if row.get("reason") == "defect" else row.get("reason")
+    detail = row.get("error") or "; ".join(filter(None, (reason, _failed(row), _boxes(row))))
     text = output.printable(f"{row['path']}  ({detail})" if detail else row["path"])
     click.echo(f"{click.style(verdict.ljust(7), colour)}  {output.number(row.get('score'), 4):6}  {text}")
 

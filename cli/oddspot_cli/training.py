@@ -57,16 +57,18 @@ def preview(frames: Path, target: Path, **settings: Any) -> None:
     """
     layout = options.take_layout(settings)
     plan = oddspot_zoo.preview(frames, target, layout, **options.given(settings))
-    click.echo(f"Wrote {target}: {len(plan.windows)} x {plan.view[1]}x{plan.view[0]} from a {plan.frame} frame.")
+    click.echo(f"Wrote {target}: {plan.views} from a {plan.frame} frame.")
 
 
 @click.command()
 @click.argument("good", type=PATH, nargs=-1, required=True)
 @click.option("-o", "--output", "target", type=PATH, required=True, help="The model to write: .onnx or .xml.")
 @options.recipe
-@click.option("--defective", type=PATH, help="A few bad images, to raise the threshold toward them if there is room.")
+@click.option("--defective", type=PATH, help="A few real defects to learn from. They need no masks.")
+@click.option("--accepted", type=PATH, help="False rejects that a person has passed. Frames like them will pass.")
 @options.false_reject_rate
 @click.option("--smallest-defect", type=int, metavar="PIXELS", help="Choose the input size and tiles that catch it.")
+@click.option("--mm-per-pixel", type=options.number, metavar="MM", help="The camera's scale, for defects' areas.")
 @options.seed
 @options.side
 @options.backbones
@@ -87,6 +89,7 @@ def train(good: tuple[Path, ...], target: Path, **settings: Any) -> None:
     Examples:
       oddspot train good/ -o cap.onnx
       oddspot train good/ -o blister.onnx --grid 2x5 --false-reject-rate 0.5%
+      oddspot train good/ -o cap.onnx --defective escapes/ --accepted false-rejects/
       oddspot train good/ -o board.onnx --recipe fine --smallest-defect 8
     """
     start = time.perf_counter()

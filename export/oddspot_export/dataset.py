@@ -27,16 +27,18 @@ class GoodImages:
     notes: tuple[str, ...] = ()
 
 
-def good_images(images: Images, defective: Iterable[Shot] = ()) -> GoodImages:
-    """The images to learn from, and a note if others were passed over."""
+def good_images(images: Images, defective: Iterable[Shot] = (), accepted: Iterable[Shot] = ()) -> GoodImages:
+    """The images to learn from, and a note on any passed over. None of them is `defective` or `accepted`."""
     folders, frames = _folders_and_frames(images)
-    bad = {shot.label.resolve() for shot in defective if isinstance(shot.label, Path)}
+    bad, apart = ({s.label.resolve() for s in shots if isinstance(s.label, Path)} for shots in (defective, accepted))
+    if bad & apart:
+        raise TrainingError(f"{some_of(sorted(bad & apart))} is both defective and accepted: keep those folders apart")
     notes: list[str] = []
     roots: dict[Path, Path] = {}
     for root in folders:
         if not root.is_dir():
             raise TrainingError(f"{root} is not a folder: name a folder of good images")
-        found = find_images(root)
+        found = [path for path in find_images(root) if not apart or path.resolve() not in apart]
         kept = [path for path in _named_good(found, root) if not bad or path.resolve() not in bad]
         roots |= dict.fromkeys(kept, root)
         if passed := sorted({str(path.parent.relative_to(root)) for path in set(found) - set(kept)}):

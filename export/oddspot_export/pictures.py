@@ -13,7 +13,9 @@ from oddspot.result import Result
 from oddspot_export.files import write_whole
 
 RED, GREEN, INK = (200, 30, 30), (20, 130, 70), (30, 30, 30)
+DARK_RED = 130, 0, 0  # shows against the tint
 _CAPTION, _GAP = 26, 8
+_OPACITY = 110  # of 255: the defect must still show through
 
 
 def visible(pixels: Array, longest: int | None = None) -> Image.Image:
@@ -29,29 +31,56 @@ def visible(pixels: Array, longest: int | None = None) -> Image.Image:
 
 
 def overlay(frame: Frame, result: Result, longest: int | None = None) -> Image.Image:
-    """The frame with its heatmap, from clear through yellow to red, and the boxes of its defects and regions."""
+    """The frame with its heatmap, from clear through yellow to red, its defects' outlines and its regions."""
     image = visible(decode(frame), longest)
     heat = result.heatmap_at(image.height, image.width)
     # On a severe defect the tint starts higher, or it would cover the whole part.
     top = max(float(heat.max()), 1.5 * result.threshold, 0.05)
-    bottom = max(0.7 * result.threshold, 0.45 * top)
-    strength = np.clip((heat - bottom) / (top - bottom), 0, 1)
-    green = Image.fromarray((230 * (1 - strength)).astype(np.uint8))
-    tint = Image.merge("RGB", [Image.new("L", image.size, 255), green, Image.new("L", image.size, 0)])
-    image.paste(tint, mask=Image.fromarray((150 * np.sqrt(strength)).astype(np.uint8)))
+    tint = _tint(heat, max(0.7 * result.threshold, 0.45 * top), top)
+    image.paste(tint, mask=tint)
     scale = image.width / result.frame_size[1]
     for region in result.regions:
         if region.box:
             outline(image, region.box, scale, RED if region.is_anomalous else GREEN)
-    for defect in result.defects:
-        outline(image, (defect.x, defect.y, defect.width, defect.height), scale, RED)
+    if result.is_anomalous:
+        # Drawn round the defect, so that it hides none of it. Shrinking must not lose a speck.
+        inside = Image.fromarray(result.mask.astype(np.float32)).resize(image.size, Image.Resampling.BOX)
+        image.paste(DARK_RED, mask=Image.fromarray(_rim(np.asarray(inside) > 0, _line_width(image) + 1)))
     return image
+
+
+def oddest_places(result: Result, side: int) -> Image.Image:
+    """A square RGBA tint to stretch over the frame. It goes by this frame's own range, so it shows on a pass too."""
+    heat = result.heatmap_at(side, side)
+    top = float(heat.max())
+    return _tint(heat, (float(np.median(heat)) + top) / 2, top)
+
+
+def _tint(heat: Array, bottom: float, top: float) -> Image.Image:
+    strength = np.clip((heat - bottom) / max(top - bottom, 1e-6), 0, 1)
+    bands = np.ones_like(heat) * 255, 230 * (1 - strength), np.zeros_like(heat), _OPACITY * np.sqrt(strength)
+    return Image.fromarray(np.stack(bands, -1).astype(np.uint8))
+
+
+def _rim(inside: Array, width: int) -> Array:
+    """The pixels just outside a mask; and just inside it, where it reaches the picture's edge."""
+    grown = inside
+    for _ in range(width):
+        padded = np.pad(grown, 1)
+        grown = grown | padded[:-2, 1:-1] | padded[2:, 1:-1] | padded[1:-1, :-2] | padded[1:-1, 2:]
+    interior = np.zeros_like(inside)
+    interior[width:-width, width:-width] = inside[width:-width, width:-width]
+    return np.asarray(grown & ~interior)
+
+
+def _line_width(image: Image.Image) -> int:
+    return max(1, max(image.size) // 250)
 
 
 def outline(image: Image.Image, box: Sequence[float], scale: float, colour: tuple[int, int, int]) -> None:
     x, y, width, height = (value * scale for value in box)
     corners = x, y, x + max(0, width - 1), y + max(0, height - 1)
-    ImageDraw.Draw(image).rectangle(corners, outline=colour, width=max(1, max(image.size) // 250))
+    ImageDraw.Draw(image).rectangle(corners, outline=colour, width=_line_width(image))
 
 
 def sheet(tiles: Sequence[tuple[Image.Image, str, tuple[int, int, int]]], columns: int) -> Image.Image:

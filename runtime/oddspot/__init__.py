@@ -12,10 +12,12 @@ from oddspot.detector import Detector, load, read_info
 from oddspot.errors import FrameError, MissingExtraError, ModelError, OddspotError
 from oddspot.metadata import ModelInfo
 from oddspot.result import Defect, RegionResult, Result
+from oddspot.watch import Alarm, Watch
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Alarm",
     "Defect",
     "Detector",
     "FrameError",
@@ -25,6 +27,7 @@ __all__ = [
     "OddspotError",
     "RegionResult",
     "Result",
+    "Watch",
     "load",
     "read_info",
     "score_files",

@@ -1,7 +1,9 @@
 """Load a model file and score frames with it."""
 
+import hashlib
 import math
 import os
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from oddspot.folders import StrPath
 from oddspot.frames import Array, ChannelOrder, Frame, FrameSpec, check_colour, conform, decode
 from oddspot.metadata import ModelInfo, check_threshold
 from oddspot.modelfile import ModelFile
+from oddspot.outline import Cutout
 from oddspot.result import Result
 from oddspot.selftest import fingerprint, probe
 
@@ -62,6 +65,11 @@ class Detector:
         """A frame is anomalous when its score is over this."""
         return self._threshold
 
+    @cached_property
+    def sha256(self) -> str:
+        """Of the file as it was loaded. For IR that is the `.xml`, which holds a checksum of the weights."""
+        return hashlib.sha256(self._file.graph).hexdigest()
+
     def score(self, frame: Frame, channel_order: ChannelOrder = "rgb") -> Result:
         """Inspect one frame: an array (RGB unless `channel_order` is "bgr"), a path, encoded bytes or a PIL image.
 
@@ -75,7 +83,8 @@ class Detector:
         score = outputs["score"].item()
         if not math.isfinite(score):
             raise FrameError(f"{self._file.name} gave no finite score for this frame")
-        return Result(score, score > self._threshold, self._threshold, size, outputs, self.info)
+        cutout = Cutout.of(pixels, outputs["heatmap"][0, 0]) if score > self._threshold else None
+        return Result(score, score > self._threshold, self._threshold, size, outputs, self.info, cutout)
 
     def _self_test(self) -> float:
         expected = self.info.self_test

@@ -27,8 +27,11 @@ class Engine(Protocol):
 
 
 class OnnxRuntime:
-    def __init__(self, file: ModelFile, threads: int, frugal: bool = False) -> None:
-        """`frugal` halves the memory that a tiled frame holds, for a few per cent of the speed."""
+    def __init__(self, file: ModelFile, threads: int, *, frugal: bool = False, pooled: bool = True) -> None:
+        """`frugal` halves the memory that a tiled frame holds, for a few per cent of the speed.
+
+        Unless `pooled`, memory goes back to the system after each frame.
+        """
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()  # for a host program that imported it before us
@@ -36,6 +39,7 @@ class OnnxRuntime:
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # failures arrive as exceptions
         options.enable_mem_pattern = not frugal
+        options.enable_cpu_mem_arena = pooled
         # Otherwise idle workers burn a core each while the line waits for the next part.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(file.graph, options, providers=["CPUExecutionProvider"])

@@ -4,19 +4,28 @@ import json
 import math
 import re
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from oddspot.errors import ModelError, OddspotError, brief
-from oddspot.frames import MAX_PIXELS, FrameSpec, Sizes
+from oddspot.frames import MAX_PIXELS, Array, FrameSpec, Sizes
 from oddspot.modelfile import BLANK_CHECKSUM, ModelFile
 
 FORMAT_VERSION = 1
 MAX_SCORE = 0.99  # the scale of the published autoencoder, which every recipe shares
+# Puts a distance two spreads over the median at a score of 0.25.
+KNEE = (1 + math.sqrt(2)) * (MAX_SCORE / 0.25 - 1)
 
 FORMAT_KEY = "oddspot_format"
 THRESHOLD_KEY = "oddspot_threshold"
 INFO_KEY = "oddspot_info"
 CHECKSUM_KEY = "oddspot_sha256"
+
+type Reason = Literal["defect", "foreign-object", "extra-part", "missing-part", "no-picture", "unknown"]
+
+# By their numbers in the graph, where the highest counts. Part of the file format.
+REASONS: tuple[Reason, ...] = ("defect", "foreign-object", "extra-part", "missing-part", "no-picture")
 
 
 class Box(NamedTuple):
@@ -69,7 +78,7 @@ class Challenge:
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """A detector's metadata. The runtime acts on the frame, threshold, regions and self-test only."""
+    """A detector's metadata. A verdict takes only the frame and the threshold from it."""
 
     recipe: str
     frame: FrameSpec
@@ -84,6 +93,9 @@ class ModelInfo:
     self_test: SelfTest = field(default=SelfTest((), 0.0), repr=False)
     challenge: Challenge | None = None
     """None in files written before detectors were challenged."""
+    baseline: dict[str, Any] | None = field(default=None, repr=False)
+    """What training saw, for `Watch`. None in files written before there was one."""
+    mm_per_pixel: float | None = None
 
     def to_properties(self) -> dict[str, str]:
         """The text metadata of a file, its checksum still blank."""
@@ -130,6 +142,13 @@ def check_threshold(threshold: float) -> float:
     return float(threshold)
 
 
+def in_spreads(scores: Any) -> Array:
+    """How far over the median good part these scores lie."""
+    scores = np.clip(np.asarray(scores, float), 1e-9, MAX_SCORE - 1e-9)
+    p = KNEE * scores / (MAX_SCORE - scores)
+    return np.asarray(p - 1 / p)
+
+
 def _parse(info: Any, threshold: float) -> ModelInfo:
     sizes = Sizes(*(int(info["frame_sizes"][key]) for key in Sizes._fields)) if "frame_sizes" in info else None
     frame = FrameSpec(**info["frame"], sizes=sizes)
@@ -155,6 +174,8 @@ def _parse(info: Any, threshold: float) -> ModelInfo:
         calibration=dict(info["calibration"]),
         self_test=self_test,
         challenge=None if info.get("challenge") is None else _challenge(info["challenge"]),
+        baseline=None if info.get("baseline") is None else dict(info["baseline"]),
+        mm_per_pixel=None if info.get("mm_per_pixel") is None else float(info["mm_per_pixel"]),
     )
 
 

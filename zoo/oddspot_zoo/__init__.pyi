@@ -8,5 +8,7 @@ from .catalogue.pulling import resolve as resolve
 from .downloads import DownloadError as DownloadError
 from .recipes.table import distil as distil
 from .training.previews import preview as preview
+from .training.recalibration import Recalibrated as Recalibrated
+from .training.recalibration import recalibrate as recalibrate
 from .training.train import Trained as Trained
 from .training.train import train as train

@@ -16,13 +16,11 @@ from oddspot_export.convert.plain import write_plain
 from oddspot_export.convert.sources import Source, open_source, whole_onnx
 from oddspot_export.convert.wrapping import whole_frames, wrap
 from oddspot_export.dataset import GoodImages, good_images
-from oddspot_export.detector.assemble import Blueprint, network_of
 from oddspot_export.detector.calibration import FALSE_REJECT_RATE, images_needed
 from oddspot_export.detector.candidate import Candidate
 from oddspot_export.detector.checkpoint import ONNX_NETWORK, is_checkpoint, read_checkpoint
 from oddspot_export.detector.containers import SUFFIXES
 from oddspot_export.detector.int8 import write_int8
-from oddspot_export.detector.network import Network
 from oddspot_export.detector.writer import Written, write_detector
 from oddspot_export.errors import ExportError
 from oddspot_export.files import check_not_input, check_output
@@ -86,17 +84,16 @@ def _open(source: Any, input_shape: Sequence[int] | None) -> Candidate | Source:
     """An oddspot checkpoint or detector in its parts, or someone else's model converted."""
     if isinstance(source, Path) and is_checkpoint(source):
         blueprint, path = read_checkpoint(source)
-        return Candidate(blueprint, open_source(path).as_network())
+        return Candidate(blueprint, [open_source(path).as_network()])
     if not isinstance(source, Path) or source.suffix.lower() != ".onnx":
         return open_source(source, input_shape)
     file = ModelFile.read(source)
     model = whole_onnx(file)
     if all(entry.key != FORMAT_KEY for entry in model.metadata_props):
         return open_source(model, input_shape)
-    blueprint = Blueprint.from_info(ModelInfo.of(file))
-    if blueprint.precision != "fp32":
-        raise ExportError(f"{source} is already {blueprint.precision}: export from the fp32 model")
-    return Candidate(blueprint, Network.of(network_of(model)))
+    if (precision := ModelInfo.of(file).precision) != "fp32":
+        raise ExportError(f"{source} is already {precision}: export from the fp32 model")
+    return Candidate.of(file)
 
 
 def _at_rate(candidate: Candidate, rate: float | None) -> Candidate:

@@ -9,6 +9,7 @@ from oddspot.frames import Array
 from oddspot_export.convert.foreign import ImageInput, Outputs, network_for
 from oddspot_export.convert.sources import Source
 from oddspot_export.detector.assemble import Blueprint
+from oddspot_export.detector.baseline import baseline
 from oddspot_export.detector.calibration import Calibration
 from oddspot_export.detector.candidate import Candidate
 from oddspot_export.detector.challenge import set_aside
@@ -69,10 +70,11 @@ def wrap(
         licence="that of the wrapped model",
         origin=f"oddspot {oddspot.__version__}, another tool's model calibrated on {len(kept)} good images",
         settings={"scale": picture.scale},
+        baseline=baseline([readings[index].glance for index in kept], calibration),
     )
     notes = [f"Looks defective, so it was left out: {shots[index]}" for index in odd] + calibration.caveats()
     network = network_for(source, picture, outputs, spread)
-    return Candidate(blueprint, network, [shots[i] for i in kept], [shots[i] for i in unseen], tuple(notes))
+    return Candidate(blueprint, [network], [shots[i] for i in kept], [shots[i] for i in unseen], tuple(notes))
 
 
 def _spread(scores: Array) -> float:

@@ -1,6 +1,7 @@
 """From the distances of held-out good frames to the score's scale and the threshold. Every recipe uses this."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -8,15 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddspot.frames import Array
-from oddspot.metadata import MAX_SCORE
+from oddspot.metadata import KNEE, MAX_SCORE, in_spreads
 from oddspot_export.errors import TrainingError
 
 FALSE_REJECT_RATE = 0.02  # about the strictest that fifty images can promise
 MIN_RATE, MAX_RATE = 1e-6, 0.5  # a stricter one is blind, and a laxer one was probably meant as a percentage
 # Distances are logarithms or of that order, so this is a 5% change. Identical images would give no spread at all.
 MIN_SPREAD = 0.05
-# Puts a distance two spreads over the median at a score of 0.25.
-_KNEE = (1 + math.sqrt(2)) * (MAX_SCORE / 0.25 - 1)
 # A fold's fit knows fewer parts than the last one, so held-out distances err on the high side, the more so the fewer
 # there are. Doubting their spread in full, as Student's t would, leaves a model of few parts blind.
 _FREEDOM = 30
@@ -28,6 +27,7 @@ _TAIL = 0.9  # distances are skewed, so the spread also goes by this quantile
 _DIGITS = 4  # of a threshold
 _UNDER_GUARDS = MAX_SCORE - 0.01
 _MAX_LIFT = 2.0  # in spreads: how far defective images may lift a threshold
+_LOT, _MAX_LOT_LIFT = 4, 0.5  # accepted frames that show a spread, and by how many spreads they may lift it
 _LOOKS_GOOD = 0.9  # a "defective" frame that scores under this share of the good ones tells nothing
 
 
@@ -54,13 +54,15 @@ class Scale(NamedTuple):
         """Also traced into the graph."""
         half_u = (distances - self.centre) * (0.5 / self.spread)
         p = half_u + np.sqrt(half_u * half_u + 1)
-        scores: Array = (p * MAX_SCORE / (p + _KNEE)).clip(0, MAX_SCORE)
+        scores: Array = (p * MAX_SCORE / (p + KNEE)).clip(0, MAX_SCORE)
         return scores
 
+    def spreads(self, distances: Array) -> Array:
+        """u"""
+        return (distances - self.centre) * (1 / self.spread)
+
     def invert(self, scores: Any) -> Array:
-        scores = np.clip(scores, 1e-9, MAX_SCORE - 1e-9)
-        p = _KNEE * scores / (MAX_SCORE - scores)
-        return np.asarray(self.centre + self.spread * (p - 1 / p))
+        return np.asarray(self.centre + self.spread * in_spreads(scores))
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,18 @@ class Calibration:
     threshold: float
     false_reject_rate: float | None
     """What the threshold aims at; None if it was placed by hand or by defective images."""
+    accepted: tuple[float, ...] = ()
+    """The held-out distances of the frames that a person has passed, whose like must pass too."""
 
     @classmethod
-    def fit(cls, distances: Array, peaks: Array, rate: float = FALSE_REJECT_RATE, beyond: int = 0) -> Calibration:
+    def fit(
+        cls,
+        distances: Array,
+        peaks: Array,
+        rate: float = FALSE_REJECT_RATE,
+        beyond: int = 0,
+        accepted: Iterable[float] = (),
+    ) -> Calibration:
         """From each held-out frame's distance and the highest cell of its map.
 
         `beyond` good frames were left out for lying above all of these. Parts like them will be rejected, so they count
@@ -84,12 +95,19 @@ class Calibration:
         """
         if not np.isfinite([distances, peaks]).all():
             raise TrainingError("the model gave NaN or infinite distances for good images")
-        held_out = tuple(np.pad(np.sort(distances), (0, beyond), "edge").astype(float).round(5).tolist())
-        return cls(Scale.fit(distances), Scale.fit(peaks), held_out, 0.0, None).at_rate(rate)
+        passed = tuple(sorted(round(float(distance), 5) for distance in accepted))
+        scaled = cls(Scale.fit(distances), Scale.fit(peaks), (), 0.0, None, passed)
+        return scaled.with_evidence(distances, beyond).at_rate(rate)
+
+    def with_evidence(self, distances: Array, beyond: int = 0) -> Calibration:
+        """With other held-out distances. The scales stay, and so does the threshold until a rate is given."""
+        held_out = np.pad(np.sort(distances), (0, beyond), "edge")
+        return replace(self, held_out=tuple(held_out.astype(float).round(5).tolist()))
 
     def at_rate(self, rate: float) -> Calibration:
         """With the threshold that a share `rate` of new good frames is expected to exceed. A stricter one raises it."""
         limit, count = self._limit(rate), len(self.held_out)
+        limit = min(max(limit, self._lot_limit(rate)), limit + _MAX_LOT_LIFT * self.score.spread)
         if rate < FALSE_REJECT_RATE:  # even where the highest held-out distances are equal
             further = _reach(rate, count) - _reach(FALSE_REJECT_RATE, count)
             limit += _TIE_SLOPE * self.score.spread * further
@@ -111,6 +129,13 @@ class Calibration:
             limit += further
         # Some room over near-identical frames, and over the rounding that differs between engines.
         return max(limit, centre + NormalDist().inv_cdf(1 - rate) * MIN_SPREAD)
+
+    def _lot_limit(self, rate: float) -> float:
+        """Where the rate would hold for the accepted frames alone: they are few here, but may be all of tomorrow's."""
+        if len(self.accepted) < _LOT:
+            return -math.inf
+        centre, spread = Scale.fit(np.array(self.accepted))
+        return centre + spread * _reach(rate, len(self.accepted))
 
     def below(self, defective: Array) -> Calibration:
         """With the threshold moved halfway up to these defective distances, if there is room.
@@ -147,7 +172,9 @@ class Calibration:
     @classmethod
     def from_json(cls, threshold: float, data: dict[str, Any]) -> Calibration:
         scales = Scale(*data["score"]), Scale(*data["heatmap"])
-        return cls(*scales, tuple(data["held_out"]), threshold, data["false_reject_rate"])
+        return cls(
+            *scales, tuple(data["held_out"]), threshold, data["false_reject_rate"], tuple(data.get("accepted", ()))
+        )
 
 
 def images_needed(rate: float) -> int:

@@ -76,14 +76,14 @@ def _smallest_caught(rig: Rig, sizes: Sequence[int], latest_start: int) -> dict[
 
 def spot_sizes(plan: Plan) -> list[int]:
     """Diameters in the frame's pixels, from one of the network's pixels upward."""
-    smallest = max(1.0, plan.windows[0].width / plan.view[1])
+    smallest = max(1.0, min(each.windows[0].width / each.view[1] for each in plan.apart))
     largest = max(smallest, LARGEST * _shorter_side(plan))
     count = 1 + math.ceil(math.log(largest / smallest, STEP))
     return sorted({round(size) for size in np.geomspace(smallest, largest, count).tolist()})
 
 
 def _shorter_side(plan: Plan) -> int:
-    return min(plan.windows[0].width, plan.windows[0].height)
+    return min(min(each.windows[0].width, each.windows[0].height) for each in plan.apart)
 
 
 def _search(sizes: Sequence[int], latest_start: int) -> Generator[Round, int, int | None]:

@@ -37,22 +37,24 @@ SELF_TEST_TOLERANCE = 0.05  # engines round INT8 differently; saturation is far 
 
 def write_int8(candidate: Candidate, path: Path, progress: Progress = silent) -> Written:
     """With no `unseen` images, the challenge takes those of `good` that did not calibrate the quantising."""
-    blueprint, network, plan = candidate.blueprint, candidate.network, candidate.blueprint.plan
+    blueprint, (network, *others), plan = candidate.blueprint, candidate.networks, candidate.blueprint.plan
+    if others:
+        raise ExportError("INT8 is for models with one network, and this one has one for each kind of region")
     # Alternate images calibrate and check.
     calibrating = evenly(candidate.good[::2], max(MIN_FRAMES, CALIBRATION_VIEWS // len(plan.windows)))
     checking = evenly(candidate.good[1::2], max(MIN_FRAMES, CHECK_VIEWS // len(plan.windows)))
     seen, ranges = _calibration_views(calibrating, plan)
     before = np.array([network.measure(views) for views in seen])
     frames = list(exercise([shot.pixels(plan.frame) for shot in checking]))
-    fp32 = build(blueprint, network.model, path)
+    fp32 = build(candidate, path)
     expected = next(iter(results_by_engine(fp32, frames).values()))
 
     for number, share in enumerate(SHARES):
         progress("Quantising", number, len(SHARES))
         quantised = Network.of(quantise(network.model, ranges, share))
         calibration = recalibrate(blueprint.calibration, before, np.array([quantised.measure(each) for each in seen]))
-        small = replace(blueprint, calibration=calibration, precision="int8")
-        file = build(small, quantised.model, path, SELF_TEST_TOLERANCE)
+        small = Candidate(replace(blueprint, calibration=calibration, precision="int8"), [quantised])
+        file = build(small, path, SELF_TEST_TOLERANCE)
         try:
             parity = enforce(_differences(file, frames, expected))
             break
@@ -60,7 +62,7 @@ def write_int8(candidate: Candidate, path: Path, progress: Progress = silent) ->
             if share == SHARES[-1]:
                 raise
 
-    challenged = challenge(Candidate(small, quantised, unseen=candidate.unseen or checking), progress)
+    challenged = challenge(replace(small, unseen=candidate.unseen or checking), progress)
     file = seal(file, replace(ModelInfo.of(file), challenge=challenged.blueprint.challenge))
     gain = speed_note(fp32, file, {"image": frames[0][None]})
     notes = (*candidate.notes, f"The last {share:.0%} of the convolutions are INT8.", gain, *replacement_notes(path))
@@ -100,7 +102,8 @@ def recalibrate(old: Calibration, before: Array, after: Array) -> Calibration:
     centre, spread = float(moved(old.heatmap.centre, 1)), old.heatmap.spread
     heatmap = Scale(centre, max(spread - (centre - old.heatmap.centre) / FAR, MIN_MAP_SPREAD * spread))
     held_out = moved(old.held_out, 0)
-    new = Calibration(Scale.fit(held_out), heatmap, tuple(held_out.round(5).tolist()), 0.0, None)
+    accepted = tuple(moved(np.array(old.accepted), 0).round(5).tolist())
+    new = Calibration(Scale.fit(held_out), heatmap, tuple(held_out.round(5).tolist()), 0.0, None, accepted)
     if old.false_reject_rate is not None:
         return new.at_rate(old.false_reject_rate)
     return replace(new, threshold=new.threshold_at(float(moved(old.score.invert(old.threshold), 0))))

@@ -7,7 +7,9 @@ import numpy as np
 import onnx
 
 from oddspot.frames import Array
-from oddspot_export.graph.builder import start
+from oddspot_export.detector.calibration import Scale
+from oddspot_export.graph.builder import Graph, shape_of, start, true_inputs
+from oddspot_export.graph.tracing import name_of, traced
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,19 @@ class Network:
             return distance, cells
 
         return cls(model, run, "the bare network")
+
+    def standardised(self, distance: Scale, cells: Scale) -> Network:
+        """With its distance and its map counted in these spreads from these centres."""
+
+        def formula(first: Array, second: Array) -> tuple[Array, Array]:
+            return distance.spreads(first), cells.spreads(second)
+
+        graph, (view,) = Graph("standard"), true_inputs(self.model.graph)
+        names = graph.inline(self.model, "own/", graph.input("view", shape_of(view)))
+        shapes = map(shape_of, self.model.graph.output)
+        first, second = formula(*(traced(graph, *pair) for pair in zip(names, shapes, strict=True)))
+        model = graph.model(distance=(name_of(first), first.shape), map=(name_of(second), second.shape))
+        return Network(model, lambda view: formula(*self.run(view)), self.framework)
 
     def measure(self, views: Array) -> tuple[float, float]:
         """A frame's distance and peak: the highest over its views."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from oddspot.archive import cores, parallel_map
 from oddspot.frames import Array
-from oddspot_export.detector.assemble import WINDOW_SCORES, assemble
+from oddspot_export.detector.assemble import WINDOW_SCORES
 from oddspot_export.detector.candidate import Candidate
 from oddspot_export.detector.spots import Placer, Spot, drawn
 from oddspot_export.graph.builder import describe, start
@@ -56,7 +56,7 @@ class Rig:
         self.plan = plan = candidate.blueprint.plan
         self.threshold = candidate.blueprint.calibration.threshold
         self._workers = workers_for(plan.frame, plan.view_pixels)
-        detector = assemble(candidate.blueprint, candidate.network.model)
+        detector = candidate.graph
         detector.graph.output.append(describe(WINDOW_SCORES, [len(plan.windows)]))
         self._engine = start(detector, cores() // self._workers)
         self._rng = np.random.default_rng(0)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import onnx
 
 from oddspot.detector import Detector
 from oddspot.engines import installed_engines, open_engine
@@ -17,7 +16,7 @@ from oddspot.metadata import MAX_SCORE, ModelInfo, SelfTest
 from oddspot.modelfile import ModelFile
 from oddspot.result import Result
 from oddspot.selftest import fingerprint, probe
-from oddspot_export.detector.assemble import Blueprint, assemble
+from oddspot_export.detector.assemble import Blueprint
 from oddspot_export.detector.candidate import Candidate
 from oddspot_export.detector.challenge import challenge
 from oddspot_export.detector.containers import contain, replacement_notes, save, seal
@@ -45,9 +44,9 @@ class Written:
     notes: tuple[str, ...] = ()
 
 
-def build(blueprint: Blueprint, network: onnx.ModelProto, path: Path, tolerance: float = TOLERANCE) -> ModelFile:
+def build(candidate: Candidate, path: Path, tolerance: float = TOLERANCE) -> ModelFile:
     """A finished file, in memory, with its self-test recorded."""
-    file = contain(assemble(blueprint, network), path)
+    blueprint, file = candidate.blueprint, contain(candidate.graph, path)
     outputs = open_engine(installed_engines(file)[0], file).run({"image": probe(blueprint.plan.frame)[None]})
     values = fingerprint(outputs).astype(float)
     if not np.isfinite(values).all():
@@ -72,11 +71,11 @@ def write_detector(candidate: Candidate, path: Path, progress: Progress = silent
     if candidate.unseen:
         candidate = challenge(candidate, progress)
     progress(STAGE, 0, 1)
-    blueprint, network = candidate.blueprint, candidate.network
+    blueprint, framework = candidate.blueprint, candidate.networks[0].framework
     frames = _gate_frames(candidate)
-    expected = _by_source(blueprint, network, frames)
-    file = build(blueprint, network.model, path)
-    parity = enforce(_differences(blueprint, network.framework, expected, results_by_engine(file, frames)))
+    expected = _by_source(blueprint, candidate.networks, frames)
+    file = build(candidate, path)
+    parity = enforce(_differences(blueprint, framework, expected, results_by_engine(file, frames)))
     notes = candidate.notes + replacement_notes(path)
     save(file)
     progress(STAGE, 1, 1)
@@ -91,12 +90,13 @@ def _gate_frames(candidate: Candidate) -> list[Array]:
     return list(exercise(sound))
 
 
-def _by_source(blueprint: Blueprint, network: Network, frames: Sequence[Array]) -> list[tuple[float, Array]]:
+def _by_source(blueprint: Blueprint, networks: Sequence[Network], frames: Sequence[Array]) -> list[tuple[float, Array]]:
     """Each frame's score and its first window's heatmap, as the network's own framework computes them."""
     cutter, calibration = Cutter(blueprint.plan), blueprint.calibration
 
     def expected(cut: Cut) -> tuple[float, Array]:
-        distances, cells = zip(*(network.run(view[None]) for view in cut.views), strict=True)
+        pairs = zip(networks, cut.stacks, strict=True)
+        distances, cells = zip(*(network.run(view[None]) for network, views in pairs for view in views), strict=True)
         score = MAX_SCORE if blueprint.guards.tripped(cut.readings) else float(calibration.score(np.max(distances)))
         return score, calibration.heatmap(cells[0])
 

@@ -1,6 +1,6 @@
 """Write ONNX graphs as plain Python expressions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,10 @@ class Graph:
         self.constants.append(numpy_helper.from_array(array, f"{self.prefix}c{len(self.constants)}"))
         return str(self.constants[-1].name)
 
+    def joined(self, tensors: Sequence[str]) -> str:
+        """Along their first axis."""
+        return tensors[0] if len(tensors) == 1 else self.Concat(*tensors, axis=0)
+
     def input(self, name: str, shape: Sequence[int], dtype: str = "float32") -> str:
         self.inputs.append(describe(name, shape, dtype))
         return name
@@ -70,7 +74,27 @@ class Graph:
         return helper.make_graph(nodes, "oddspot", self.inputs, ports, self.constants, value_info=self.described)
 
     def model(self, **outputs: tuple[str, Sequence[int]]) -> onnx.ModelProto:
-        return model_of(self.proto(outputs), self.opset)
+        return pruned(model_of(self.proto(outputs), self.opset))
+
+
+def pruned(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Without the nodes and constants that lead to no output, which an engine might still compute."""
+    graph, nodes = model.graph, []
+    needed = {port.name for port in graph.output}
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            nodes.append(node)
+            needed.update(_read_by(node))
+    constants = [constant for constant in graph.initializer if constant.name in needed]
+    kept = helper.make_graph(nodes[::-1], graph.name, graph.input, graph.output, constants, value_info=graph.value_info)
+    return model_of(kept, opset_of(model))
+
+
+def _read_by(node: onnx.NodeProto) -> Iterator[str]:
+    yield from node.input
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _read_by(inner)
 
 
 def model_of(graph: onnx.GraphProto, opset: int) -> onnx.ModelProto:
@@ -112,10 +136,10 @@ def parse_onnx(file: ModelFile, side_file: str | None = None) -> onnx.ModelProto
         raise file.damaged() from error
 
 
-def start(model: onnx.ModelProto, threads: int = 1) -> Engine:
+def start(model: onnx.ModelProto, threads: int = 1, *, pooled: bool = True) -> Engine:
     """Load a graph into onnxruntime."""
     file = ModelFile("the graph", model.SerializeToString())
     try:
-        return OnnxRuntime(file, threads, frugal=True)
+        return OnnxRuntime(file, threads, frugal=True, pooled=pooled)
     except Exception as error:  # its exception types share no base
         raise ModelError(f"onnxruntime cannot load the graph: {brief(error)}") from error

@@ -8,13 +8,14 @@ import numpy as np
 from oddspot.metadata import Box
 from oddspot_export.graph.builder import Graph
 from oddspot_export.preprocess.belt import strays
+from oddspot_export.preprocess.glance import Ports, glance
+from oddspot_export.preprocess.lines import Lines, read_lines
 from oddspot_export.preprocess.plan import Plan
 from oddspot_export.preprocess.pose import Located, locate
 from oddspot_export.preprocess.resample import resample, strip_taps, untouched
+from oddspot_export.preprocess.tally import amount
 from oddspot_export.preprocess.tone import tone
 
-LINES = 8  # of each view, whose contrast shows that the camera is alive
-RUN = 8  # pixels of a line that are averaged, so that a belt's grain does not pass for goods
 MASK_FILL = 0.5  # middle grey, which makes the faintest edge against most products
 OVERSAMPLE = 1.5  # a warp interpolates once more, so its source is kept finer than the view
 MAX_STEP = 1.9  # interpolation reaches every pixel at steps under 2, and a slight shrink costs more than it saves
@@ -25,11 +26,12 @@ SPARSE_SHRINK_UNDER = 0.7  # the same limit as a scale, where a plan does not re
 class CutTensors:
     """The tensors that preprocessing gives."""
 
-    views: str
-    contrast: str
-    """[windows, LINES]: the range of grey along some lines of each view."""
-    presence: str
-    """[]: the standard deviation of the levels along all those lines, which an empty belt lacks."""
+    views: tuple[str, ...]
+    """For each network."""
+    lines: Lines
+    glance: Ports
+    amount: str | None = None
+    """[1, 1]: about how many loose parts there are."""
     located: Located | None = None
     stray: str | None = None
     """[1, 1, h, w]: whatever stands out from the background away from the located part."""
@@ -42,23 +44,22 @@ def cut(graph: Graph, plan: Plan) -> CutTensors:
     if plan.pose:
         located = locate(graph, image, plan, plan.pose)
         stray = strays(graph, located, plan, plan.pose)
+    raw = [_views(graph, image, each, located) for each in plan.apart]
+    return CutTensors(
+        tuple(tone(graph, views, plan) for views in raw),
+        read_lines(graph, raw, [each.view for each in plan.apart]),
+        glance(graph, image, plan, raw[0]),
+        amount(graph, image, plan, plan.tally) if plan.tally else None,
+        located,
+        stray,
+    )
+
+
+def _views(graph: Graph, image: str, plan: Plan, located: Located | None) -> str:
     if plan.ring or located:
-        views = _warp(graph, image, plan, located)
-    else:
-        strips = [list(boxes) for _, boxes in groupby(plan.windows, lambda box: (box.y, box.height, box.width))]
-        cuts = [_strip(graph, image, plan, boxes, plan.view) for boxes in strips]
-        views = cuts[0] if len(cuts) == 1 else graph.Concat(*cuts, axis=0)
-    lines = graph.Gather(views, (2 * np.arange(LINES) + 1) * plan.view[0] // (2 * LINES), axis=2)
-    ranges = graph.Sub(graph.ReduceMax(lines, [3], keepdims=0), graph.ReduceMin(lines, [3], keepdims=0))
-    contrast = graph.ReduceMax(ranges, [1], keepdims=0)
-    return CutTensors(tone(graph, views, plan), contrast, _presence(graph, lines, plan.view[1]), located, stray)
-
-
-def _presence(graph: Graph, lines: str, width: int) -> str:
-    runs = np.equal.outer(np.arange(width) // RUN, np.arange(-(-width // RUN)))
-    levels = graph.MatMul(lines, runs / runs.sum(0))
-    offsets = graph.Sub(levels, graph.ReduceMean(levels, [0, 2, 3]))
-    return graph.Sqrt(graph.ReduceMean(graph.Mul(offsets, offsets), keepdims=0))
+        return _warp(graph, image, plan, located)
+    strips = [list(boxes) for _, boxes in groupby(plan.windows, lambda box: (box.y, box.height, box.width))]
+    return graph.joined([_strip(graph, image, plan, boxes, plan.view) for boxes in strips])
 
 
 def _strip(graph: Graph, image: str, plan: Plan, boxes: list[Box], size: tuple[int, int]) -> str:

@@ -3,8 +3,9 @@
 import base64
 import math
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,24 @@ class Segment(NamedTuple):
     windows: tuple[int, ...]
 
 
+class Tally(NamedTuple):
+    """How to count loose parts."""
+
+    contrast: float
+    """Of a usual part against the belt."""
+    area: float
+    """Of one, in cells of the silhouette."""
+    peak_weight: float
+    """How much of the count goes by the parts' peaks, and not by their area."""
+
+
+class Group(NamedTuple):
+    """A run of windows that have a network of their own."""
+
+    windows: int
+    view: tuple[int, int]
+
+
 @dataclass(frozen=True)
 class Plan:
     """Windows are cut from the canvas (the frame, the unwrapped ring or the located part) and sized to `view`."""
@@ -63,6 +82,28 @@ class Plan:
     clip: bool = False
     every_pixel: bool = True
     """False in models of release 0.1.0, which skipped some. Their networks learnt those views, and must keep them."""
+    tally: Tally | None = None
+    groups: tuple[Group, ...] = ()
+    """Empty if one network serves all windows. Otherwise `view` is that of the first group."""
+
+    @property
+    def apart(self) -> list[Plan]:
+        """A plan for each network."""
+        ends = accumulate(group.windows for group in self.groups)
+        return [
+            replace(self, windows=self.windows[end - count : end], view=view, segments=(), groups=())
+            for (count, view), end in zip(self.groups, ends, strict=True)
+        ] or [self]
+
+    @property
+    def views(self) -> str:
+        """Their numbers and sizes, for people."""
+        return ", ".join(f"{len(plan.windows)} x {plan.view[1]}x{plan.view[0]}" for plan in self.apart)
+
+    @property
+    def coarsest(self) -> Plan:
+        """That of the network with the most of the frame's pixels to one of its own."""
+        return max(self.apart, key=lambda plan: plan.windows[0].width / plan.view[1])
 
     @property
     def canvas(self) -> tuple[int, int]:
@@ -98,7 +139,7 @@ class Plan:
     @property
     def view_pixels(self) -> int:
         """Of all of one frame's views."""
-        return len(self.windows) * math.prod(self.view)
+        return sum(len(plan.windows) * math.prod(plan.view) for plan in self.apart)
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "frame"}
@@ -113,6 +154,8 @@ class Plan:
             "segments": tuple(Segment(name, Box(*box), tuple(windows)) for name, box, windows in data["segments"]),
             "ring": ring and Ring(*ring),
             "pose": pose and Pose(pose[0], pose[1], Box(*pose[2]), *pose[3:]),
+            "tally": data.get("tally") and Tally(*data["tally"]),
+            "groups": tuple(Group(count, tuple(view)) for count, view in data.get("groups", ())),
         }
         return cls(frame=frame, **(data | typed))
 

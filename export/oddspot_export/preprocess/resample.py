@@ -91,7 +91,7 @@ def _mix_rows(graph: Graph, x: str, rows: Taps, gain: float, length: int) -> str
     index, weight = _banded(rows)
     chunks = np.array_split(np.arange(len(index)), min(len(index), math.ceil(index.size * length / CHUNK)))
     parts = [graph.MatMul(weight[some] * gain, graph.Cast(graph.Gather(x, index[some]), to=FLOAT)) for some in chunks]
-    return parts[0] if len(parts) == 1 else graph.Concat(*parts, axis=0)
+    return graph.joined(parts)
 
 
 def _banded(lines: Taps) -> tuple[Array, Array]:

@@ -1,6 +1,5 @@
 """A small picture of the frame, and what stands out in it from the colour along the frame's edges."""
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -38,10 +37,10 @@ def silhouettes(frames: Sequence[Array], plan: Plan) -> tuple[Array, float]:
 
 
 def for_each_frame(frames: Sequence[Array], plan: Plan, nodes: Callable[[Graph, str], str]) -> list[Array]:
-    """For each frame, the [rows, h * w] tensor that `nodes` makes of it."""
+    """For each frame, the two-dimensional tensor that `nodes` makes of it."""
     graph = Graph()
     value = nodes(graph, graph.input("image", [1, *plan.frame.shape], plan.frame.dtype))
-    engine = start(graph.model(value=(value, [-1, math.prod(silhouette_size(plan))])))
+    engine = start(graph.model(value=(value, [-1, -1])))
     return [engine.run({"image": frame[None]})["value"] for frame in frames]
 
 

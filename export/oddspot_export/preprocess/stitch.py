@@ -1,6 +1,8 @@
 """The graph from the windows' maps to one heatmap that covers the frame evenly."""
 
 import math
+from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -15,15 +17,19 @@ MAX_SIDE = 384  # of a square with as many cells as the largest heatmap
 FINE_SIDE = 128  # likewise, where the heatmap must follow the outline of a ring or a mask
 
 
-def stitch(graph: Graph, maps: str, cells: tuple[int, int], plan: Plan, cut: CutTensors) -> tuple[str, tuple[int, int]]:
-    """[windows, 1, *cells] as [1, 1, h, w], zero where nothing was inspected, and that size."""
+type Size = tuple[int, int]
+
+
+def stitch(graph: Graph, maps: Sequence[str], grids: Sequence[Size], plan: Plan, cut: CutTensors) -> tuple[str, Size]:
+    """Each network's [windows, 1, *grid] as one [1, 1, h, w], zero where nothing was inspected, and that size."""
     height, width = plan.canvas
-    heat, size = maps, cells
+    heat, size = maps[0], grids[0]
     if plan.windows != (Box(0, 0, width, height),):
+        cells = [grid for grid, each in zip(grids, plan.apart, strict=True) for _ in each.windows]
         # Two heatmap cells to one of the network's, so that windows land near their true place.
-        side = 2 * math.sqrt(math.prod(cells) * height * width / min(box.width * box.height for box in plan.windows))
-        size = fit_area(height, width, min(side, MAX_SIDE))
-        padded = graph.Concat(graph.Reshape(maps, [-1]), [0.0], axis=0)
+        smallest = min(box.width * box.height / math.prod(grid) for box, grid in zip(plan.windows, cells, strict=True))
+        size = fit_area(height, width, min(2 * math.sqrt(height * width / smallest), MAX_SIDE))
+        padded = graph.Concat(*(graph.Reshape(each, [-1]) for each in maps), [0.0], axis=0)
         heat = graph.Reshape(graph.ReduceMax(graph.Gather(padded, _sources(plan, cells, size)), [0]), [1, 1, *size])
     if plan.ring:
         size = fit_area(plan.frame.height, plan.frame.width, FINE_SIDE)
@@ -45,11 +51,11 @@ def stitch(graph: Graph, maps: str, cells: tuple[int, int], plan: Plan, cut: Cut
     return heat, size
 
 
-def _sources(plan: Plan, cells: tuple[int, int], size: tuple[int, int]) -> Array:
+def _sources(plan: Plan, grids: Sequence[Size], size: Size) -> Array:
     """[overlap, *size]: which cells of the flattened maps lie on each heatmap cell; -1 for none."""
     y, x = ((np.arange(count) + 0.5) * length / count for count, length in zip(size, plan.canvas, strict=True))
     layers: list[Array] = []
-    for number, box in enumerate(plan.windows):
+    for box, cells, first in zip(plan.windows, grids, accumulate(map(math.prod, grids), initial=0), strict=False):
         rows = np.flatnonzero((y >= box.y) & (y < box.y + box.height))
         columns = np.flatnonzero((x >= box.x) & (x < box.x + box.width))
         row = ((y[rows] - box.y) * cells[0] / box.height).astype(int)
@@ -58,5 +64,5 @@ def _sources(plan: Plan, cells: tuple[int, int], size: tuple[int, int]) -> Array
         layer = next((layer for layer in layers if (layer[area] < 0).all()), None)
         if layer is None:
             layers.append(layer := np.full(size, -1, np.int32))
-        layer[area] = (number * cells[0] + row[:, None]) * cells[1] + column
+        layer[area] = first + row[:, None] * cells[1] + column
     return np.stack(layers)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from oddspot_export.errors import LayoutError
 from oddspot_export.preprocess.belt import debris_level
 from oddspot_export.preprocess.camera import colour_and_depth, frame_size
 from oddspot_export.preprocess.cutter import workers_for
+from oddspot_export.preprocess.grouping import group_regions
 from oddspot_export.preprocess.layout import Layout
 from oddspot_export.preprocess.mask import check_mask, read_mask
-from oddspot_export.preprocess.plan import Plan, Pose, pack_mask
+from oddspot_export.preprocess.plan import Group, Plan, Pose, pack_mask
 from oddspot_export.preprocess.pose import choose_pose
+from oddspot_export.preprocess.tally import choose_tally
 from oddspot_export.preprocess.windows import windows_for
 from oddspot_export.shots import Shot, evenly
 
@@ -64,8 +67,24 @@ def survey(shots: Sequence[Shot], layout: Layout, view_size: ViewSize) -> Plan:
     if sizes and layout.locate is None:  # stretching gives the part another shape in every frame
         layout = replace(layout, locate=False)
     plan = replace(plan, pose=_pose(sketches, sketched, layout, stride))
+    if not (plan.pose or plan.ring or layout.regions or layout.grid or sizes):
+        plan = replace(plan, tally=choose_tally(sketches, sketched, tiled=bool(layout.tile)))
+    return _with_windows(plan, shots, layout, view_size)
+
+
+def _with_windows(plan: Plan, shots: Sequence[Shot], layout: Layout, view_size: ViewSize) -> Plan:
     windows, segments = windows_for(layout, *plan.canvas)
-    return replace(plan, windows=windows, segments=segments, view=view_size(windows[0].height, windows[0].width))
+    groups: list[Group] = []
+    if len(layout.regions) > 1:
+        own = [windows_for(replace(layout, regions=(region,)), *plan.canvas)[0] for region in layout.regions]
+        boxes = [region.box for region in layout.regions if region.box]
+        members = group_regions(shots, plan, boxes, [each[0] for each in own])
+        windows, segments = windows_for(layout, *plan.canvas, list(chain(*members)))
+        for some in members if len(members) > 1 else ():
+            first = own[some[0]][0]
+            groups.append(Group(sum(len(own[region]) for region in some), view_size(first.height, first.width)))
+    view = view_size(windows[0].height, windows[0].width)
+    return replace(plan, windows=windows, segments=segments, view=view, groups=tuple(groups))
 
 
 def _sketch(

@@ -1,8 +1,8 @@
 """Divide a picture into the windows that a layout asks for: regions, a grid's pockets, and tiles."""
 
 import math
-
-import numpy as np
+from collections.abc import Sequence
+from itertools import chain
 
 from oddspot.metadata import Box
 from oddspot_export.errors import LayoutError
@@ -10,27 +10,26 @@ from oddspot_export.preprocess.layout import MAX_VIEWS, MIN_SIDE, Layout
 from oddspot_export.preprocess.plan import Segment
 
 OVERLAP = 0.25  # a defect of up to this share of a tile lies whole in one
-MAX_UNLIKE = 1.25  # all windows are sized to one view, so sides that differ more would show the part at other scales
 
 
-def windows_for(layout: Layout, height: int, width: int) -> tuple[tuple[Box, ...], tuple[Segment, ...]]:
-    areas = [(region.name, region.box) for region in layout.regions if region.box] or [("", Box(0, 0, width, height))]
-    for name, box in areas:
+def windows_for(
+    layout: Layout, height: int, width: int, order: Sequence[int] | None = None
+) -> tuple[tuple[Box, ...], tuple[Segment, ...]]:
+    """The regions' windows come in that `order`, and their segments in the layout's own."""
+    regions = [(region.name, region.box) for region in layout.regions if region.box] or [("", Box(0, 0, width, height))]
+    for name, box in regions:
         if box.x + box.width > width or box.y + box.height > height:
             raise LayoutError(f"region {name} reaches outside the {width}x{height} picture")
-    if layout.grid:
-        areas = [cell for name, box in areas for cell in _grid(name, box, *layout.grid)]
     windows: list[Box] = []
-    segments, overlap = [], OVERLAP if layout.overlap is None else layout.overlap
-    for name, box in areas:
-        tiles = _tiles(box, layout.tile, overlap) if layout.tile else [box]
-        segments.append(Segment(name, box, tuple(range(len(windows), len(windows) + len(tiles)))))
-        windows += tiles
-        _check_count(len(windows))
-    sizes = np.array([box[2:] for box in windows])
-    if (sizes.max(0) > MAX_UNLIKE * sizes.min(0)).any():
-        raise LayoutError("one model learns from all regions, so their widths and heights may differ by 25% at most")
-    return tuple(windows), tuple(segments) if layout.regions or layout.grid else ()
+    segments: list[list[Segment]] = [[] for _ in regions]
+    overlap = OVERLAP if layout.overlap is None else layout.overlap
+    for number in order or range(len(regions)):
+        for name, box in _grid(*regions[number], *layout.grid) if layout.grid else [regions[number]]:
+            tiles = _tiles(box, layout.tile, overlap) if layout.tile else [box]
+            segments[number].append(Segment(name, box, tuple(range(len(windows), len(windows) + len(tiles)))))
+            windows += tiles
+            _check_count(len(windows))
+    return tuple(windows), tuple(chain(*segments)) if layout.regions or layout.grid else ()
 
 
 def _grid(name: str, box: Box, rows: int, columns: int) -> list[tuple[str, Box]]:

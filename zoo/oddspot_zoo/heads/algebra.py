@@ -1,5 +1,7 @@
 """Steps that several heads take."""
 
+import math
+
 import numpy as np
 
 from oddspot.frames import Array
@@ -21,6 +23,19 @@ def as_cells(features: Array) -> Array:
     """[views, channels, rows, columns] as [views, channels, cells]."""
     views, channels, rows, columns = features.shape
     return features.reshape(views, channels, rows * columns)
+
+
+def patches_of(grid: tuple[int, ...], share: float) -> Array:
+    """[cells, patches]: averages cells over overlapping squares, whose side is this share of the view's."""
+    side = max(1, round(share * math.sqrt(math.prod(grid))))
+    return np.ascontiguousarray(np.kron(*(_spans(cells, side) for cells in grid)).T)
+
+
+def _spans(cells: int, length: int) -> Array:
+    """[spans, cells]: means of `length` cells along one axis, each overlapping the next by about half."""
+    length = min(length, cells)
+    starts = np.linspace(0, cells - length, 1 + math.ceil(2 * (cells - length) / length)).round()[:, None]
+    return np.asarray((np.arange(cells) >= starts) & (np.arange(cells) < starts + length), np.float32) / length
 
 
 def whitener(x: Array) -> Array:

@@ -34,9 +34,8 @@ class Oddness:
     """[views], in spreads. It stands beside the sum, and the higher one counts: for rare signs that a sum dilutes."""
 
 
-class Head(Protocol):
-    @classmethod
-    def fit(cls, evidence: Evidence) -> Self: ...
+class Gauge(Protocol):
+    """A head once it is fitted."""
 
     @property
     def spread(self) -> float:
@@ -47,3 +46,8 @@ class Head(Protocol):
 
         This one method calibrates the detector and, traced, becomes its nodes.
         """
+
+
+class Head(Gauge, Protocol):
+    @classmethod
+    def fit(cls, evidence: Evidence) -> Self: ...

@@ -6,14 +6,13 @@ With x a view's features as [channels, cells], and P averaging them over overlap
     distance = soft maximum over patches of log e
 """
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from oddspot.frames import Array
-from oddspot_zoo.heads.algebra import as_cells, energy, most_changed, soft_maximum, toward_flaws, whitener
+from oddspot_zoo.heads.algebra import as_cells, energy, most_changed, patches_of, soft_maximum, toward_flaws, whitener
 from oddspot_zoo.heads.interface import Evidence, Oddness
 
 PATCH = 0.5  # of the view's side
@@ -32,9 +31,7 @@ class Pooled:
 
     @classmethod
     def fit(cls, evidence: Evidence) -> Self:
-        rows, columns = evidence.good.shape[2:]
-        side = max(1, round(PATCH * math.sqrt(rows * columns)))
-        patches = np.ascontiguousarray(np.kron(_spans(rows, side), _spans(columns, side)).T)
+        patches = patches_of(evidence.good.shape[2:], PATCH)
         good, flawed, unflawed = (as_cells(x) @ patches for x in (evidence.good, evidence.flawed, evidence.unflawed))
         mean = good.mean((0, 2))[:, None]
         whiten = whitener(good - mean)
@@ -44,10 +41,3 @@ class Pooled:
     def measure(self, features: Array) -> Oddness:
         energies = energy(self.directions @ (as_cells(features) @ self.patches) - self.middle)
         return Oddness(soft_maximum(np.log(energies), SHARPNESS))
-
-
-def _spans(cells: int, length: int) -> Array:
-    """[spans, cells]: means of `length` cells along one axis, each overlapping the next by about half."""
-    length = min(length, cells)
-    starts = np.linspace(0, cells - length, 1 + math.ceil(2 * (cells - length) / length)).round()[:, None]
-    return np.asarray((np.arange(cells) >= starts) & (np.arange(cells) < starts + length), np.float32) / length

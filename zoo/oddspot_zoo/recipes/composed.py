@@ -21,8 +21,9 @@ from oddspot_export.preprocess.plan import fit_area
 from oddspot_zoo.backbones.backbone import Backbone
 from oddspot_zoo.backbones.embedder import Embedder
 from oddspot_zoo.backbones.features import Feature, Features, on_cells, recentre
-from oddspot_zoo.heads.interface import Evidence, Head, Oddness
+from oddspot_zoo.heads.interface import Evidence, Gauge, Head, Oddness
 from oddspot_zoo.recipes.interface import Credit, Job, Needs, Samples, check_side
+from oddspot_zoo.recipes.teaching import teach, weights_for
 
 # Until a fit is balanced, it goes by its first head. With few parts that scores new frames far above its own, and the
 # vetoes must keep up, so their gain grows by this power of how far the parts fall short.
@@ -69,7 +70,7 @@ class Composed:
 
     def _fit(self, embedder: Embedder, seed: int, samples: Samples) -> FittedHeads:
         # Gathering a feature is slow and it is large, so neighbouring terms share one, and only one is held.
-        heads: list[Head] = []
+        heads: list[Gauge] = []
         for (feature, most), terms in groupby(self.terms, lambda term: (term.feature, term.most)):
             evidence = _evidence(samples, len(embedder.plan.windows), seed, feature, most)
             heads += [term.head.fit(evidence) for term in terms]
@@ -77,8 +78,18 @@ class Composed:
         shortfall = FEW_PARTS / len(np.unique(samples.parts))
         spread = heads[0].spread * min(max(1, shortfall**WIDENING_POWER), MAX_WIDENING)
         layers = dict.fromkeys(layer.name for feature in self.features for layer in feature.layers)
-        balance = Balance(tuple(term.weight for term in self.terms), 0.0, spread, (0.0,) * len(heads))
-        return FittedHeads(self.terms, tuple(heads), balance, embedder, {"side": self.side, "layers": list(layers)})
+        addends = tuple(Addend(head, term.feature, term.weight) for head, term in zip(heads, self.terms, strict=True))
+        settings = {"side": self.side, "layers": list(layers)}
+        fitted = FittedHeads(addends, Balance.unweighed(addends, spread), embedder, settings)
+        return fitted if samples.defective is None else fitted.taught(samples)
+
+
+class Addend(NamedTuple):
+    """A term, fitted."""
+
+    head: Gauge
+    feature: Feature
+    weight: float
 
 
 class Balance(NamedTuple):
@@ -90,14 +101,32 @@ class Balance(NamedTuple):
     leeways: tuple[float, ...]
     """Taken off each term's veto, on a product whose good parts would often set it off."""
 
+    @classmethod
+    def unweighed(cls, terms: Sequence[Addend], spread: float) -> Balance:
+        return cls(tuple(term.weight for term in terms), 0.0, spread, (0.0,) * len(terms))
+
 
 @dataclass(frozen=True)
 class FittedHeads:
-    terms: tuple[Term, ...]
-    heads: tuple[Head, ...]
+    terms: tuple[Addend, ...]
     balance: Balance
     embedder: Embedder
     settings: Mapping[str, Any]
+    defects: Array | None = None
+    """[terms, defects]: the distances of those that were shown, each as if it had not been."""
+
+    def taught(self, samples: Samples) -> Self:
+        """With the terms that real defects teach. They weigh nothing until the fit is balanced."""
+        views, heads = teach(samples, self._heat)
+        before = self.addends(views)[..., 0].T if len(views) else np.empty((len(self.terms), 0))
+        terms = self.terms + tuple(Addend(head, feature, 0.0) for feature, head in heads)
+        return replace(
+            self,
+            terms=terms,
+            balance=Balance.unweighed(terms, self.balance.spread),
+            settings={**self.settings, "defects": len(views)},
+            defects=np.vstack([before, *(head.left_out for _, head in heads)]),
+        )
 
     def measure(self, features: Features | Mapping[Feature, Array]) -> tuple[Array, Array]:
         """Also traced into the graph."""
@@ -117,8 +146,12 @@ class FittedHeads:
     def balanced(self, addends: Array) -> Self:
         """The sum then has a median of 0 and a spread of 1 on views like these."""
         distances, vetoes = addends.T
-        spreads = [Scale.fit(own, head.spread).spread for own, head in zip(distances, self.heads, strict=True)]
-        gains = np.array([term.weight for term in self.terms]) / spreads
+        scales = [Scale.fit(own, term.head.spread) for own, term in zip(distances, self.terms, strict=True)]
+        (centres, spreads), weights = np.array(scales).T, np.array([term.weight for term in self.terms])
+        if self.defects is not None:
+            good, bad = (((each.T - centres) / spreads).T for each in (distances, self.defects))
+            weights = weights_for(weights, good, bad)
+        gains = weights / spreads
         centre, spread = Scale.fit(gains @ distances, 1)
         leeways = np.maximum(np.quantile(vetoes, 1 - VETOED, 1, method="lower") - VETO_LEVEL, 0)
         balance = Balance(tuple((gains / spread).tolist()), -centre / spread, 1.0, tuple(leeways.tolist()))
@@ -135,7 +168,13 @@ class FittedHeads:
         return ".onnx", self.network().model.SerializeToString()
 
     def _oddness(self, features: Features | Mapping[Feature, Array]) -> list[Oddness]:
-        return [head.measure(features[term.feature]) for term, head in zip(self.terms, self.heads, strict=True)]
+        return [term.head.measure(features[term.feature]) for term in self.terms]
+
+    def _heat(self, features: Features) -> Array:
+        """[views, cells]: the sum of the finest maps."""
+        maps = [each.cells for each in self._oddness(features) if each.cells is not None]
+        finest = max(cells.shape for cells in maps)
+        return np.sum([cells for cells in maps if cells.shape == finest], 0).reshape(len(features), -1)
 
 
 def _evidence(samples: Samples, windows: int, seed: int, feature: Feature, most: int | None) -> Evidence:

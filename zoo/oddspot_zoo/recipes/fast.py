@@ -20,7 +20,7 @@ class Fast(Composed):
     side: int = 176
 
     name = "fast"
-    needs = Needs(folds=5, concurrent=True, augment_to=200, flawed=240)
+    needs = Needs(folds=5, concurrent=True, augment_to=200, flawed=240, teachable=True)
     backbone = MOBILENET_V3
     terms: ClassVar[tuple[Term, ...]] = (
         Term(Residual, SMOOTH, 0.8),

@@ -24,7 +24,7 @@ class Fine(Composed):
     side: int = 320
 
     name = "fine"
-    needs = Needs(folds=5, concurrent=True, augment_to=200, flawed=240)
+    needs = Needs(folds=5, concurrent=True, augment_to=200, flawed=240, teachable=True)
     backbone = MOBILENET_V3
     terms = (
         Term(Residual, FAR_SMOOTH),

@@ -1,6 +1,6 @@
 """What a recipe must provide. Preprocessing, screening, calibration, checking and writing are done for it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, runtime_checkable
@@ -47,6 +47,8 @@ class Needs:
     """Each frame gets one disturbed copy, and more as long as the views stay within this many."""
     flawed: int = 0
     """About how many views to draw flaws on."""
+    teachable: bool = False
+    """Whether it learns from real defects too."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class Samples:
     """Those views before the drawing."""
     marks: Array
     """How much each block of each of `flawed` has to teach about flaws."""
+    defective: Sequence[Features] | None = None
+    """The views of each real defective frame. None unless defects teach; a fold's fit may be left with none."""
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,8 @@ def disturbed(pixels: Array, plan: Plan, rng: np.random.Generator) -> Array:
         return rng.uniform(low, high) if rng.random() < CHANCE else otherwise
 
     (height, width, channels), window, (low, high) = pixels.shape, plan.windows[0], plan.levels
-    shrink = max(1, int(min(window.height / plan.view[0], window.width / plan.view[1]) / FINER))
+    scales = [np.divide((each.windows[0].height, each.windows[0].width), each.view).min() for each in plan.apart]
+    shrink = max(1, int(min(scales) / FINER))
     window_side = max(window.height, window.width)
     reach = min(1, MAX_WINDOWS_ACROSS * window_side / max(height, width))
     down, across = (round(sometimes(-SHIFT, SHIFT) * reach * side / shrink) for side in (height, width))

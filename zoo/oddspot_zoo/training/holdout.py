@@ -1,6 +1,7 @@
 """Fit a recipe so that every distance used for calibration comes from a fit that never saw its part."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,31 +30,74 @@ MAX_BALANCING_VIEWS = 256  # of a frame
 STAGE = "Calibrating"
 
 
+@dataclass(frozen=True)
+class Blind:
+    """The fit that ships, and what fits that had not seen them make of the frames."""
+
+    fitted: Fitted
+    frames: Array
+    """Which of the examples were measured: one for each part, or for each that was held out."""
+    good: Array
+    """[frames, 1 + copies, 2]: distances and peaks."""
+    defective: Array
+    """A distance for each."""
+
+
 def fit_blind(
-    fit: Fitter, examples: Sequence[Example], rng: np.random.Generator, progress: Progress = silent
-) -> tuple[Fitted, Array]:
-    """The fit that ships, and the held-out distances and peaks that calibrate it: [parts, 2]."""
+    fit: Fitter,
+    examples: Sequence[Example],
+    rng: np.random.Generator,
+    progress: Progress = silent,
+    defective: Sequence[Example] = (),
+) -> Blind:
+    """A recipe that can be taught learns from `defective` too."""
     # More shots of a part are no more evidence of how parts vary.
     first = np.isin(np.arange(len(examples)), first_of_each_part(examples))
     if fit.needs.folds == 1:
-        fold = in_runs(examples, HELD_SHARE, rng)
-        held = fold == 0 if (first & (fold == 0)).sum() > 1 else fold <= np.unique(fold)[1]  # a spread takes two
-        fitted = fit(pick(examples, ~held), rng)
-        return fitted, _one_for_each_part(measure_with_copies(fitted, pick(examples, held & first)))
+        return _fit_once(fit, examples, first, rng, defective)
 
-    fold = in_runs(examples, fit.needs.folds * (2 if first.sum() < FEW_PARTS else 1), rng)
+    folds = fit.needs.folds * (2 if first.sum() < FEW_PARTS else 1)
+    fold = _with_accepted_in_turn(in_runs(examples, folds, rng), examples)
     masks = [fold == number for number in np.unique(fold)]
-    tasks = zip([*(~held for held in masks), np.ones_like(first)], rng.spawn(len(masks) + 1), strict=True)
-    results = parallel_map(lambda task: fit(pick(examples, task[0]), task[1]), tasks, fit.workers)
+    taught = bool(defective) and fit.needs.teachable
+    # Which fit does not see each defect. The last, which ships, sees all of them or none.
+    hidden = folds_of(parts_of(defective), len(masks)) if taught else np.full(len(defective), len(masks))
+
+    def fit_one(task: tuple[int, np.random.Generator]) -> Fitted:
+        number, own = task
+        learnt = examples if number == len(masks) else pick(examples, ~masks[number])
+        return fit(learnt, own, pick(defective, hidden != number) if taught else None)
+
+    results = parallel_map(fit_one, enumerate(rng.spawn(len(masks) + 1)), fit.workers)
     unseen = [pick(examples, held & first) for held in masks]
-    *blind, fitted = _balanced(list(track(results, STAGE, len(masks) + 1, progress)), unseen)
+    fits = _balanced(list(track(results, STAGE, len(masks) + 1, progress)), unseen)
 
     def held_out(number: int) -> Array:
         # The last fit matters only for near-identical frames, where two fits differ by more than the frames do.
-        own = measure(fitted, unseen[number])[:, None]
-        return np.maximum(measure_with_copies(blind[number], unseen[number]), own)
+        own = measure(fits[-1], unseen[number])[:, None]
+        return np.maximum(measure_with_copies(fits[number], unseen[number]), own)
 
-    return fitted, _one_for_each_part(np.concatenate(list(parallel_map(held_out, range(len(masks)), fit.workers))))
+    good = np.concatenate(list(parallel_map(held_out, range(len(masks)), fit.workers)))
+    bad = [measure(fits[number], [example])[0, 0] for number, example in zip(hidden, defective, strict=True)]
+    return Blind(fits[-1], np.concatenate([np.flatnonzero(held & first) for held in masks]), good, np.array(bad))
+
+
+def _fit_once(
+    fit: Fitter, examples: Sequence[Example], first: Array, rng: np.random.Generator, defective: Sequence[Example]
+) -> Blind:
+    free = np.array([not example.accepted for example in examples])
+    fold = np.full(len(examples), HELD_SHARE)
+    fold[free] = in_runs(pick(examples, free), HELD_SHARE, rng)
+    held = fold == 0 if (first & (fold == 0)).sum() > 1 else fold <= np.unique(fold)[1]  # a spread takes two
+    fitted = fit(pick(examples, ~held), rng)
+    bad = measure(fitted, defective)[:, 0] if defective else np.empty(0)
+    return Blind(fitted, np.flatnonzero(held & first), measure_with_copies(fitted, pick(examples, held & first)), bad)
+
+
+def _with_accepted_in_turn(fold: Array, examples: Sequence[Example]) -> Array:
+    """They are few, and a fit that lacked most of them would know nothing of their lot."""
+    accepted, numbers = np.array([example.accepted for example in examples]), np.unique(fold)
+    return np.where(accepted, numbers[in_turn(examples, len(numbers))], fold)
 
 
 def _balanced(fits: Sequence[Fitted], unseen: Sequence[Sequence[Example]]) -> Sequence[Fitted]:
@@ -70,7 +114,7 @@ def _balanced(fits: Sequence[Fitted], unseen: Sequence[Sequence[Example]]) -> Se
     return [fitted.balanced(found) for fitted in sums]
 
 
-def _one_for_each_part(values: Array) -> Array:
+def one_for_each_part(values: Array) -> Array:
     """From [parts, 1 + copies, 2]. Copies show how a part may look tomorrow, but they are no more parts."""
     ranks = np.arange(1, len(values) + 1) / (len(values) + 1)
     pooled = np.concatenate([values[:, :1].repeat(COPIES_TO_A_FRAME, 1), values[:, 1:]], 1)

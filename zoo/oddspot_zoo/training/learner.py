@@ -18,6 +18,7 @@ from oddspot_zoo.backbones.features import Features, Gathered
 from oddspot_zoo.recipes.interface import Fitted, Job, Needs, Recipe, Samples
 
 BATCH = 32  # views measured at once
+MAX_SURE = 0.5  # of the views of a fit: those that are taken first for being of accepted frames
 # For all fits that run side by side, and what one takes for each pixel of a view: so more cores need no more memory.
 FITTING_BYTES, FIT_PIXEL_BYTES = 1200 << 20, 5000
 
@@ -45,6 +46,8 @@ class Example:
     features: Features
     """Of each window, then the same again for each disturbed copy. Of very many windows, a copy has only some."""
     flawed: Flawed
+    accepted: bool = False
+    """Whether a person has passed it, so that it must be learnt."""
 
     @property
     def original(self) -> Features:
@@ -81,10 +84,16 @@ class Fitter:
     workers: int = 1
     """How many fits may run side by side."""
 
-    def __call__(self, examples: Sequence[Example], rng: np.random.Generator) -> Fitted:
+    def __call__(
+        self, examples: Sequence[Example], rng: np.random.Generator, defective: Sequence[Example] | None = None
+    ) -> Fitted:
         """On as many of their views as the recipe takes."""
         each = len(examples[0].features)
-        chosen = np.sort(rng.permutation(each * len(examples))[: self.needs.capacity])
+        order = rng.permutation(each * len(examples))
+        sure = np.isin(order // each, [index for index in first_of_each_part(examples) if examples[index].accepted])
+        sure &= order % each < examples[0].windows
+        sure &= np.cumsum(sure) <= MAX_SURE * self.needs.capacity
+        chosen = np.sort(np.append(order[sure], order[~sure])[: self.needs.capacity])
         frames, views = np.divmod(chosen, each)
         samples = Samples(
             good=Gathered([(examples[frame].features, views[frames == frame]) for frame in np.unique(frames)]),
@@ -93,6 +102,7 @@ class Fitter:
             flawed=Gathered([(each.flawed.features, np.arange(len(each.flawed.sources))) for each in examples]),
             unflawed=Gathered([(each.features, each.flawed.sources) for each in examples]),
             marks=np.concatenate([each.flawed.marks for each in examples]),
+            defective=None if defective is None else [each.original for each in defective],
         )
         return self.fit_samples(samples)
 

@@ -1,6 +1,7 @@
 """Show where a layout looks, and what the network will see, before any training."""
 
 import math
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +42,10 @@ def preview(
     across = sum(plan.windows[index].y == plan.windows[0].y for index in shown)
     columns = across if 1 < across <= 8 else max(1, round(math.sqrt(len(shown) * plan.view[0] / plan.view[1])))
     longest = min(SIDE // 2, SIDE * max(plan.view) // (columns * plan.view[1]))
-    views = (np.clip(cut.views[shown], 0, 1) * 255).round().astype(np.uint8).transpose(0, 2, 3, 1)
+    every = list(chain(*cut.stacks))
+    views = [(np.clip(every[index], 0, 1) * 255).round().astype(np.uint8).transpose(1, 2, 0) for index in shown]
     tiles = [(visible(view, longest), names.get(index, ""), INK) for index, view in zip(shown, views, strict=True)]
-    seen = f"The network sees {len(plan.windows)} x {plan.view[1]}x{plan.view[0]}"
+    seen = f"The network sees {plan.views}"
     if len(shown) < len(plan.windows):
         seen += f" ({len(shown)} shown)"
     pair = [(_marked(pixels, plan, cut.placement), f"The frame: {plan.frame}", INK), (sheet(tiles, columns), seen, INK)]

@@ -12,8 +12,8 @@ from oddspot_export.preprocess.layout import MAX_VIEWS, Layout
 from oddspot_export.preprocess.plan import Plan
 from oddspot_export.preprocess.survey import survey
 from oddspot_export.shots import Shot
-from oddspot_zoo.recipes.interface import Recipe
-from oddspot_zoo.training.steps import Fit
+from oddspot_zoo.recipes.interface import Fitted, Recipe
+from oddspot_zoo.training.lessons import Selection
 
 # A scale is the frame's pixels to one of the network's.
 FIRST_GUESS = 4  # the network's pixels across a spot that it catches, on most products
@@ -25,8 +25,9 @@ TILE_SIDE = 256  # in the network's pixels
 
 
 class Attempt(NamedTuple):
-    fit: Fit
     candidate: Candidate
+    fitted: Fitted
+    selection: Selection
 
 
 def check_request(defect: int, layout: Layout, options: Mapping[str, Any]) -> None:
@@ -40,7 +41,7 @@ def sized_for(
     defect: int, shots: Sequence[Shot], recipe: Recipe, layout: Layout, attempt: Callable[[Recipe, Layout], Attempt]
 ) -> Attempt:
     """Train ever finer, until the challenge shows that spots of `defect` pixels are caught, at the edge too."""
-    plain = survey(shots, layout, recipe.view_size)
+    plain = survey(shots, layout, recipe.view_size).coarsest
     if defect > (shortest := min(plain.windows[0].width, plain.windows[0].height)):
         raise TrainingError(
             f"a defect of {defect} pixels is larger than the inspected area, which is {shortest} across"
@@ -48,16 +49,16 @@ def sized_for(
     scale, seen = min(_scale_of(plain), max(FINEST, defect / FIRST_GUESS)), []
     for _ in range(ATTEMPTS):
         try:
-            fit, candidate = attempt(*_at_scale(scale, plain, recipe, layout))
+            made = attempt(*_at_scale(scale, plain, recipe, layout))
         except LayoutError:  # the layout itself was sound, so its tiles are too many
             raise TrainingError(
                 f"looking for defects of {defect} pixels would take over {MAX_VIEWS} tiles of these frames: inspect "
                 "only what matters, with regions, or ask for a larger defect"
             ) from None
-        found = cast(Challenge, candidate.blueprint.challenge)
+        found = cast(Challenge, made.candidate.blueprint.challenge)
         seen.append(max(found.spot or math.inf, found.edge_spot or math.inf))
         if seen[-1] <= defect:
-            return Attempt(fit, _with_choice(candidate, defect))
+            return made._replace(candidate=_with_choice(made.candidate, defect))
         if scale <= FINEST:
             break
         scale = max(FINEST, scale / min(max(seen[-1] / defect, LEAST_STEP), MOST_STEP))
@@ -87,9 +88,9 @@ def _with_side(recipe: Any, side: int) -> Recipe:
 
 def _with_choice(candidate: Candidate, defect: int) -> Candidate:
     blueprint, plan = candidate.blueprint, candidate.blueprint.plan
-    (height, width), window = plan.view, plan.windows[0]
+    window = plan.coarsest.windows[0]
     note = (
-        f"For defects of {defect} pixels, the network sees {len(plan.windows)} x {width}x{height}, each from "
+        f"For defects of {defect} pixels, the network sees {plan.views}, each from "
         f"{window.width}x{window.height} of the frame."
     )
     blueprint = replace(blueprint, settings=blueprint.settings | {"smallest_defect": defect})

@@ -4,166 +4,174 @@
     candidate = challenge(calibrate(fit(lessons)))
     write_detector(candidate, path)
 
-The last two are in `oddspot_export.detector`, since wrapping a foreign model takes them too.
+The first is in `lessons`. The last two are in `oddspot_export.detector`, since wrapping takes them too.
 """
 
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import compress
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 import oddspot
+from oddspot.archive import parallel_map
 from oddspot.frames import Array
 from oddspot.metadata import MAX_SCORE
-from oddspot_export.dataset import MIN_IMAGES, some_of
+from oddspot_export.dataset import some_of
 from oddspot_export.detector.assemble import Blueprint
-from oddspot_export.detector.calibration import FALSE_REJECT_RATE, Calibration
+from oddspot_export.detector.baseline import baseline
+from oddspot_export.detector.calibration import FALSE_REJECT_RATE, Calibration, Scale
 from oddspot_export.detector.candidate import Candidate
-from oddspot_export.detector.challenge import set_aside
 from oddspot_export.detector.guards import Guards
-from oddspot_export.preprocess.layout import Layout
-from oddspot_export.preprocess.plan import Plan
-from oddspot_export.preprocess.survey import survey
-from oddspot_export.shots import Shot, evenly
-from oddspot_zoo.recipes.fast import Fast
-from oddspot_zoo.recipes.interface import Fitted, Job, Recipe
-from oddspot_zoo.training.holdout import fit_blind
-from oddspot_zoo.training.learner import Example, Learner, first_of_each_part, measure, parts_of, pick
-from oddspot_zoo.training.reading import read_to_fit, read_to_score
-from oddspot_zoo.training.screening.screen import screen
+from oddspot_export.detector.network import Network
+from oddspot_export.preprocess.cutter import Cutter, Readings, workers_for
+from oddspot_export.shots import Shot
+from oddspot_zoo.recipes.interface import Fitted
+from oddspot_zoo.training.holdout import Blind, fit_blind, one_for_each_part
+from oddspot_zoo.training.learner import Example, measure, pick
+from oddspot_zoo.training.lessons import NAMED, Course, Lessons, one_blas_thread
 
-MAX_PIXELS_HELD = 2000 * 176**2  # in views: keeps training under 2 GB however many images there are
-NAMED = 10  # the most images that one note lists
+AS_IT_IS = Scale(0, 1)
 
 
 @dataclass(frozen=True)
-class Selection:
-    """What became of the frames that are not learnt from."""
+class Judge:
+    """One group's fit. Where there are several, each is counted in its own spreads, so that none drowns another."""
 
-    unseen: list[Shot]
-    """Kept for the challenge: their parts are in neither the fit nor the calibration."""
-    defective: list[Shot]
-    sound: int
-    """How many passed screening, `unseen` included."""
-    probably_good: int
-    """How many parts that were left out are likely to be good after all."""
-    notes: tuple[str, ...]
+    fitted: Fitted
+    distance: Scale = AS_IT_IS
+    peak: Scale = AS_IT_IS
 
+    def standard(self, measured: Array) -> Array:
+        """Of [..., 2] distances and peaks."""
+        return np.stack([self.distance.spreads(measured[..., 0]), self.peak.spreads(measured[..., 1])], -1)
 
-@dataclass(frozen=True)
-class Lessons:
-    learner: Learner
-    examples: list[Example]
-    selection: Selection
-    draws: np.random.Generator
-    """Copied before use, so the same lessons always give the same fit."""
+    def network(self) -> Network:
+        network = self.fitted.network()
+        return network if self.distance is AS_IT_IS else network.standardised(self.distance, self.peak)
 
 
 @dataclass(frozen=True)
 class Fit:
-    learner: Learner
-    fitted: Fitted
+    lessons: Lessons
+    judges: list[Judge]
     held_out: Array
     """[parts, 2]: distances and peaks from fits that had not seen the part."""
-    guards: Guards
-    good: list[Shot]
-    selection: Selection
-
-
-def read(shots: Sequence[Shot], recipe: Recipe, layout: Layout, job: Job) -> Lessons:
-    """Settle the layout, screen the frames, and take the recipe's features of the sound ones."""
-    plan = survey(shots, layout, recipe.view_size)
-    if isinstance(recipe, Fast):  # whose features are the ones that screening takes, so the frames are read once
-        return _screened(shots, Learner.of(recipe, plan, job), plan)
-    window = plan.windows[0]
-    screener = Learner.of(Fast(), replace(plan, view=Fast().view_size(window.height, window.width)), job)
-    lessons = _screened(shots, screener, plan)
-    sound, parts = [example.shot for example in lessons.examples], parts_of(lessons.examples)
-    learner = Learner.of(recipe, plan, job)
-    lessons = replace(lessons, learner=learner, examples=[])  # or both recipes' features would be held at once
-    return replace(lessons, examples=read_to_fit(learner, sound, "Preparing", parts))
+    accepted: Array
+    """Likewise, the distances of the accepted frames alone."""
+    defective: Array
+    """And those of the defective ones."""
 
 
 def fit(lessons: Lessons) -> Fit:
-    """Fit the recipe and the guards, and measure each part with a fit that has not seen it."""
-    learner, draws = lessons.learner, copy.deepcopy(lessons.draws)
-    with one_blas_thread():
-        fitted, held_out = fit_blind(learner.fitter(), lessons.examples, draws, learner.job.progress)
-    guards = Guards.fit([example.readings for example in lessons.examples])
-    good = [example.shot for example in lessons.examples]
-    return Fit(learner, fitted, held_out, guards, good, lessons.selection)
+    """Fit the recipe, and measure each part with a fit that has not seen it."""
+    courses = lessons.courses
+    if len(courses) > 1 and courses[0].defective and courses[0].learner.recipe.needs.teachable:
+        return _fit_where_defects_lie(lessons)
+    blinds = [_blind(course, lessons) for course in courses]
+    judges = _judges(blinds)
+    bad = [judge.distance.spreads(blind.defective) for judge, blind in zip(judges, blinds, strict=True)]
+    return _together(lessons, judges, blinds, reduce(np.maximum, bad))
 
 
 def calibrate(
-    fit: Fit, rate: float = FALSE_REJECT_RATE, defective: Sequence[Shot] = (), licence: str = "not stated"
+    fit: Fit, rate: float = FALSE_REJECT_RATE, licence: str = "not stated", mm_per_pixel: float | None = None
 ) -> Candidate:
-    """Set the score's scale and the threshold. `licence` is that of the images."""
-    recipe, plan, selection = fit.learner.recipe, fit.learner.plan, fit.selection
-    calibration = Calibration.fit(fit.held_out[:, 0], fit.held_out[:, 1], rate, selection.probably_good)
+    """Set the guards, the score's scale and the threshold. `licence` is that of the images."""
+    plan, selection, course = fit.lessons.plan, fit.lessons.selection, fit.lessons.courses[0]
+    recipe, good = course.learner.recipe, list({example.shot: example for example in course.examples}.values())
+    readings, sure = _readings(fit.lessons, good), np.array([example.accepted for example in good])
+    guards = Guards.fit(list(compress(readings, ~sure)), list(compress(readings, sure)))
+    calibration = Calibration.fit(fit.held_out[:, 0], fit.held_out[:, 1], rate, selection.probably_good, fit.accepted)
     notes = list(selection.notes)
-    if defective:
-        bad = read_to_score(fit.learner, defective, "Reading defects")
-        tripped = [fit.guards.tripped(example.readings) for example in bad]
-        distances = np.where(tripped, calibration.score.invert(MAX_SCORE), measure(fit.fitted, bad)[:, 0])
-        calibration = calibration.below(distances)
-        notes += _placement_notes(calibration, defective, distances)
+    if course.defective:
+        tripped = [guards.tripped(each) for each in _readings(fit.lessons, course.defective)]
+        distances = np.where(tripped, calibration.score.invert(MAX_SCORE), fit.defective)
+        if not recipe.needs.teachable:
+            calibration = calibration.below(distances)
+        notes += _catch_notes(calibration, [each.shot for each in course.defective], distances, recipe.needs.teachable)
     notes += calibration.caveats()
     if plan.pose and plan.pose.turn:
         notes.append("The part turns from frame to frame, so the model finds it and turns it back.")
+    if plan.tally:
+        count = np.median([each.amount or 0 for each in readings])
+        notes.append(f"Frames usually show {count:.0f} of these parts on a belt, so the model counts them too.")
+    if plan.groups:
+        notes.append(f"The regions are of {len(plan.groups)} kinds, so each kind is learnt for itself.")
     blueprint = Blueprint(
         recipe.name,
         plan,
         calibration,
-        fit.guards,
+        guards,
         licence=f"{licence} ({recipe.credit.licence})",
         origin=f"oddspot {oddspot.__version__}, {selection.sound} good images, {recipe.credit.origin}",
-        settings={**fit.fitted.settings, "seed": fit.learner.job.seed},
+        settings={**fit.judges[0].fitted.settings, "seed": course.learner.job.seed},
+        baseline=baseline([each.glance for each in readings], calibration),
+        mm_per_pixel=mm_per_pixel,
+        learnt=tuple(sorted(each.mark for each in readings)),
     )
     with one_blas_thread():
-        network = fit.fitted.network()
-    return Candidate(blueprint, network, fit.good, selection.unseen, tuple(notes))
+        networks = [judge.network() for judge in fit.judges]
+    return Candidate(blueprint, networks, [example.shot for example in good], selection.unseen, tuple(notes))
 
 
-def _screened(shots: Sequence[Shot], screener: Learner, plan: Plan) -> Lessons:
-    """`plan` is that of the recipe that will be fitted, whose views may be the larger."""
-    notes, rng = [], np.random.default_rng(screener.job.seed)
-    kept = evenly(shots, max(MIN_IMAGES, MAX_PIXELS_HELD // max(plan.view_pixels, screener.plan.view_pixels)))
-    if len(kept) < len(shots):
-        notes.append(f"Used {len(kept)} of the {len(shots)} images, evenly spaced: more would add little.")
+def _blind(course: Course, lessons: Lessons) -> Blind:
+    """The same draws for every course, so that all hold out the same frames."""
+    learner, draws = course.learner, copy.deepcopy(lessons.draws)
     with one_blas_thread():
-        screened = screen(screener, kept, rng)
-    if screened.repeats:
-        notes.append(f"Images left out because they repeat another shot of the same part: {screened.repeats}.")
-    if screened.doubtful:
-        notes.append(f"Left out as unusual, in case they are defective: {some_of(screened.doubtful, NAMED)}")
-
-    parts, first = parts_of(screened.good), first_of_each_part(screened.good)
-    aside = first[set_aside(screened.distances[first])]
-    unseen = [screened.good[index].shot for index in aside]
-    selection = Selection(unseen, screened.defective, len(screened.good), screened.probably_good, tuple(notes))
-    return Lessons(screener, pick(screened.good, ~np.isin(parts, parts[aside])), selection, rng)
+        return fit_blind(learner.fitter(), course.examples, draws, learner.job.progress, course.defective)
 
 
-def one_blas_thread() -> threadpool_limits:
-    """BLAS threads wait for each other by spinning, which makes a fit ten times slower on a machine with other work.
-
-    They also add up in another order, so the model would depend on the number of cores.
-    """
-    return threadpool_limits(1, "blas")
+def _judges(blinds: Sequence[Blind]) -> list[Judge]:
+    if len(blinds) == 1:
+        return [Judge(blinds[0].fitted)]
+    return [Judge(blind.fitted, *map(Scale.fit, one_for_each_part(blind.good).T)) for blind in blinds]
 
 
-def _placement_notes(calibration: Calibration, bad: Sequence[Shot], distances: Array) -> list[str]:
+def _together(lessons: Lessons, judges: list[Judge], blinds: Sequence[Blind], defective: Array) -> Fit:
+    """A frame is as odd as its oddest group, so one false-reject rate holds for the whole frame."""
+    copies = min(blind.good.shape[1] for blind in blinds)
+    good = np.max([judge.standard(blind.good[:, :copies]) for judge, blind in zip(judges, blinds, strict=True)], 0)
+    accepted = np.array([lessons.courses[0].examples[frame].accepted for frame in blinds[0].frames])
+    return Fit(lessons, judges, one_for_each_part(good), good[accepted, 0, 0], defective)
+
+
+def _fit_where_defects_lie(lessons: Lessons) -> Fit:
+    """A defective frame's other regions are sound, and would teach nonsense. Untaught fits tell which one is not."""
+    courses = lessons.courses
+    untaught = _judges([_blind(replace(course, defective=[]), lessons) for course in courses])
+    pairs = zip(untaught, courses, strict=True)
+    odd = [judge.standard(measure(judge.fitted, course.defective))[:, 0] for judge, course in pairs]
+    where, distances = np.argmax(odd, 0), np.empty(len(odd[0]))
+    own = [replace(each, defective=pick(each.defective, where == number)) for number, each in enumerate(courses)]
+    blinds = [_blind(course, lessons) for course in own]
+    judges = _judges(blinds)
+    for number, (judge, blind) in enumerate(zip(judges, blinds, strict=True)):
+        distances[where == number] = judge.distance.spreads(blind.defective)
+    return _together(lessons, judges, blinds, distances)
+
+
+def _readings(lessons: Lessons, examples: Sequence[Example]) -> list[Readings]:
+    """Those of whole frames, where an example has only its own group's."""
+    plan = lessons.plan
+    if not plan.groups:
+        return [example.readings for example in examples]
+    cutter, workers = Cutter(plan), workers_for(plan.frame, plan.view_pixels)
+    return list(parallel_map(lambda example: cutter.read(example.shot).readings, examples, workers))
+
+
+def _catch_notes(calibration: Calibration, bad: Sequence[Shot], distances: Array, taught: bool) -> list[str]:
     looks_good, caught = calibration.looks_good(distances), calibration.score(distances) > calibration.threshold
     rejected = int((calibration.score(calibration.held_out) > calibration.threshold).sum())
+    unseen = ", each judged by a fit that had not seen it," if taught else ""
     notes = [
-        f"The threshold catches {caught.sum()} of {len(bad)} defective images and rejects {rejected} of "
+        f"The threshold catches {caught.sum()} of {len(bad)} defective images{unseen} and rejects {rejected} of "
         f"{len(calibration.held_out)} held-out good ones."
     ]
     if (missed := ~caught & ~looks_good).any():
         notes.append(f"Missed at this false-reject rate: {some_of(compress(bad, missed), NAMED)}")
     if looks_good.any():
-        notes.append(f"Looks like a good part, so it moved nothing: {some_of(compress(bad, looks_good), NAMED)}")
+        notes.append(f"Looks like a good part, so check that it is not: {some_of(compress(bad, looks_good), NAMED)}")
     return notes
