@@ -5,7 +5,6 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,10 +16,9 @@ import oddspot_zoo
 from helpers import FIXTURES, cli, product, rejected, save, texture
 from oddspot.frames import FrameSpec, decode
 from oddspot.metadata import Box
+from oddspot.modelfile import ModelFile
 from oddspot_export import Layout, Ring, TrainingError
-from oddspot_export.detector.assemble import Blueprint, network_of
 from oddspot_export.detector.candidate import Candidate
-from oddspot_export.detector.network import Network
 from oddspot_export.detector.spots import Placer, drawn
 from oddspot_export.detector.writer import write_detector
 from oddspot_export.preprocess.plan import Plan, pack_mask
@@ -76,9 +74,9 @@ def test_the_figure_is_in_the_frames_pixels_and_tiles_improve_it(tmp_path):
 
 
 def at_threshold(model, threshold, unseen):
-    blueprint = Blueprint.from_info(oddspot.read_info(model))
-    blueprint = replace(blueprint, calibration=replace(blueprint.calibration, threshold=threshold))
-    return Candidate(blueprint, Network.of(network_of(onnx.load(model))), unseen=as_shots(unseen))
+    candidate = Candidate.of(ModelFile.read(model))
+    blueprint = replace(candidate.blueprint, calibration=replace(candidate.blueprint.calibration, threshold=threshold))
+    return replace(candidate, blueprint=blueprint, unseen=as_shots(unseen))
 
 
 @pytest.mark.parametrize(("threshold", "cause"), [(0.98, "blind.* of 20 drawn spots"), (0.001, "rejects good frames")])

@@ -88,7 +88,7 @@ def test_debris_beside_a_followed_part_is_caught_although_a_training_frame_had_s
 
 def test_no_guard_is_set_by_a_single_frame():
     rng = np.random.default_rng(0)
-    usual = [Readings(rng.uniform(0.3, 0.4, (2, 8)), presence=0.2, stray=rng.random()) for _ in range(50)]
+    usual = [Readings(rng.uniform(0.3, 0.4, (2, 8)), 0.5, None, 0, presence=0.2, stray=rng.random()) for _ in range(50)]
     for odd in ({"contrast": np.zeros((2, 8))}, {"stray": 20.0}, {"presence": 0.01}):
         guards = Guards.fit([*usual, replace(usual[0], **odd)])
         assert guards.tripped(replace(usual[0], **odd)) and not any(map(guards.tripped, usual))
@@ -96,7 +96,7 @@ def test_no_guard_is_set_by_a_single_frame():
 
 def test_tiles_that_held_goods_in_every_training_frame_by_chance_may_be_bare_later():
     rng = np.random.default_rng(0)
-    frames = [Readings(np.repeat(rng.choice([0.001, 0.3], (200, 1)), 8, 1)) for _ in range(25)]
+    frames = [Readings(np.repeat(rng.choice([0.001, 0.3], (200, 1)), 8, 1), 0.5, None, 0) for _ in range(25)]
     assert not any(map(Guards.fit(frames[:5]).tripped, frames[5:]))
 
 

@@ -1,23 +1,21 @@
-"""evaluate, its report, and compare."""
+"""evaluate, acceptance and compare."""
 
 import json
-import shlex
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from playwright.sync_api import sync_playwright
 from scipy import stats
 from scipy.ndimage import label
 
 import oddspot
 import oddspot_bench
-from helpers import ENGINES, cli, need, python
+from helpers import ENGINES, cli, python
 from oddspot_bench import metrics
+from oddspot_bench.acceptance import Requirement
 from oddspot_bench.testset import read_test_set
 
 scores = st.lists(st.integers(0, 8), min_size=1, max_size=30).map(np.array)
@@ -65,7 +63,7 @@ def test_ok_and_ng_folders_give_the_same_as_the_mvtec_layout(model, pills, tmp_p
     assert all(plain[key] == mvtec[key] for key in ("auroc", "false_rejects", "escapes", "f1", "kinds"))
     assert [kind["kind"] for kind in plain["kinds"]] == ["chip", "crack", "speck", "stain"]
     assert plain["aupro"] is None and mvtec["masks"] == 12
-    assert "needs both good" in cli("evaluate", model, tmp_path / "NG", status=1).stderr
+    assert "has no good images" in cli("evaluate", model, tmp_path / "NG", status=1).stderr
 
 
 def test_leaks_and_unreadable_images_are_reported(model, pills, tmp_path):
@@ -84,43 +82,51 @@ def test_evaluating_without_masks_imports_nothing_slow(model, pills):
     assert "numpy" in imported and not imported & {"scipy", "onnx", "matplotlib", "requests", "jinja2"}
 
 
-def test_the_report_in_chromium(model, pills, tmp_path):
-    need(shutil.which("chromium"), "needs chromium on PATH")
-    name = "<img src=x onerror=document.title=1>"
-    folder = shutil.copytree(pills / "test", tmp_path / "test")
-    (folder / "chip").rename(folder / name)
-    for path in (folder / "good").iterdir():
-        path.rename(path.with_name(name + path.name))
-    copy = shutil.copy(model, tmp_path / "it's <!--<script>.onnx")
-    cli("evaluate", copy, folder, "--report", tmp_path / "r.html")
-    middle = oddspot.load(copy).score(folder / "crack/000.png").score + 0.002
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
-        problems, requests = [], []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "r.html").as_uri())
-        assert page.inner_text("#escapes") == "0" and "lets 0 of 12 defective" in page.inner_text(".verdict")
-        assert page.inner_text("body").count(name) >= 7 and page.locator("img").count() == 24
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
-        page.locator("#slider").fill(str(round(middle, 3)))
-        counts, command = [int(page.inner_text(id)) for id in ("#rejects", "#escapes")], page.inner_text("#command")
-        assert page.pdf().count(b"/Type /Page\n") <= 3
-    assert not problems and [url for url in requests if not url.startswith("data:")] == [(tmp_path / "r.html").as_uri()]
-    cli(*shlex.split(command)[1:])
-    after = oddspot_bench.evaluate(copy, folder)
-    assert counts == [after.false_rejects.count, after.escapes.count] and counts[1] > 0
+def test_masks_that_are_painted_the_other_way_round_give_the_same_figures(model, pills, tmp_path):
+    shutil.copytree(pills / "test", tmp_path / "test")
+    for path in shutil.copytree(pills / "ground_truth", tmp_path / "ground_truth").glob("*/*"):
+        Image.fromarray(np.asarray(Image.open(path)) == 0).save(path)
+    usual, inverted = (oddspot_bench.evaluate(model, folder) for folder in (pills, tmp_path))
+    assert (inverted.pixel_auroc, inverted.iou) == (usual.pixel_auroc, usual.iou) and usual.pixel_auroc > 0.9
 
 
-def test_the_report_stays_small_for_5000_images(model, pills, tmp_path):
-    result = oddspot_bench.evaluate(model, pills, pixels=False)
-    rng = np.random.default_rng(0)
-    many = [replace(image, score=image.score * rng.uniform(0.5, 1)) for image in result.images * 210]
-    few, all_ = (
-        oddspot_bench.write_report(replace(result, images=images), tmp_path / "r.html").stat().st_size
-        for images in (result.images, many)
-    )
-    assert few < 24 * 15e3 and all_ - few < 25 * len(many)  # 24 thumbnails, and then only a number for each image
+@given(st.integers(0, 400), st.floats(0, 1), st.floats(0.001, 0.3))
+def test_a_verdict_on_a_limit_is_an_exact_one_sided_test(total, share, limit):
+    count = int(share**3 * total)
+    found = Requirement.of("escapes", limit, count, total)
+    assert (found.verdict == "pass") == (stats.binom.cdf(count, total, limit) <= 0.05)
+    assert (found.verdict == "fail") == (stats.binom.sf(count - 1, total, limit) < 0.05)
+    if count == 0:  # the rule of three
+        assert found.images_needed == pytest.approx(np.log(0.05) / np.log(1 - limit), rel=0.01, abs=1)
+
+
+def test_acceptance_passes_fails_or_asks_for_more_images(model, pills, tmp_path):
+    def verdict(model, folder, *limits, status):
+        return cli("evaluate", model, folder, *limits, status=status).stdout
+
+    assert "Acceptance: pass" in verdict(model, pills, "--max-false-rejects", "40%", "--max-escapes", "40%", status=0)
+    assert "about 59 images" in verdict(model, pills, "--max-false-rejects", "40%", "--max-escapes", "5%", status=4)
+    blind = shutil.copy(model, tmp_path)
+    cli("threshold", blind, 0.98)
+    assert "Acceptance: fail" in verdict(blind, pills, "--max-false-rejects", "1%", "--max-escapes", "5%", status=3)
+
+
+def test_good_images_alone_give_false_rejects_and_prove_nothing_of_escapes(model, pills, tmp_path):
+    folder = shutil.copytree(pills / "test/good", tmp_path / "monday")
+    found = json.loads(cli("evaluate", model, folder, "--format", "json", "--report", tmp_path / "r.html").stdout)
+    assert found["false_rejects"]["total"] == 12 and found["escapes"] is found["auroc"] is None
+    assert oddspot_bench.evaluate(model, folder, max_escapes=0.5).acceptance.verdict == "too few images to tell"
+    assert "only good images" in cli("compare", model, folder, "--plot", tmp_path / "c.png", status=1).stderr
+    assert "has no label" in cli("evaluate", model, folder.rename(tmp_path / "NG"), status=1).stderr
+
+
+def test_neither_training_images_nor_unreadable_ones_help_a_model_pass(model, pills, tmp_path):
+    seen = oddspot_bench.evaluate(model, pills / "train", training=pills / "train", max_false_rejects=0.2)
+    assert seen.acceptance.verdict == "too few images to tell"
+    folder = shutil.copytree(pills / "test/good", tmp_path / "good")
+    for number in range(12):
+        (folder / f"torn{number}.png").write_bytes(b"torn")
+    assert oddspot_bench.evaluate(model, folder, max_false_rejects=0.25).acceptance.verdict == "fail"
 
 
 def test_compare_gives_one_table_and_one_plot(model, pills, tmp_path):

@@ -16,10 +16,9 @@ from torch import nn
 import oddspot
 import oddspot_bench
 from helpers import ENGINES, ROOT, bare, cli, covers, dotted, rejected, save, texture
+from oddspot.modelfile import ModelFile
 from oddspot_export import ExportError, export, set_threshold
-from oddspot_export.detector.assemble import Blueprint, network_of
 from oddspot_export.detector.candidate import Candidate
-from oddspot_export.detector.network import Network
 from oddspot_export.detector.writer import write_detector
 from oddspot_export.shots import as_shots
 
@@ -138,13 +137,14 @@ def test_the_gate_stops_an_export_that_computes_otherwise(tmp_path):
 
 @pytest.mark.parametrize("quantity", ["scores", "heatmaps"])
 def test_the_gate_stops_a_detector_that_differs_from_its_source(model, good, tmp_path, quantity):
-    network = Network.of(network_of(onnx.load(model)))
+    candidate = Candidate.of(ModelFile.read(model))
+    (network,) = candidate.networks
 
     def run(view):
         distance, cells = network.run(view)
         return (distance + 0.2, cells) if quantity == "scores" else (distance, cells[..., ::-1])
 
-    candidate = Candidate(Blueprint.from_info(oddspot.read_info(model)), replace(network, run=run), as_shots([good]))
+    candidate = replace(candidate, networks=[replace(network, run=run)], good=as_shots([good]))
     with pytest.raises(ExportError, match=quantity):
         write_detector(candidate, tmp_path / "m.onnx")
     assert not (tmp_path / "m.onnx").exists()

@@ -211,7 +211,7 @@ def test_windows_cover_the_frame_and_stay_inside(height, width, tile, overlap, r
     ("layout", "cause"),
     [
         (Layout((Region("a", Box(150, 0, 96, 96)),)), "region a reaches outside"),
-        (Layout((Region("a", Box(0, 0, 20, 20)), Region("b", Box(0, 0, 96, 96)))), "25%"),
+        (Layout(tuple(Region(str(n), Box(0, 0, 8 << n // 3, 8 << n % 3)) for n in range(9))), "9 different sizes"),
         (Layout(ring=Ring(96, 96, 50, 120)), "ring reaches outside"),
         (Layout(mask="missing.png"), "mask"),
         (Layout(overlap=0.1), "no effect"),

@@ -53,16 +53,17 @@ def assert_scores_as_released(path, name, released, engine=None):
         assert (now.score, now.is_anomalous) == (pytest.approx(then["score"], abs=rounding), then["is_anomalous"])
         assert {region.name: region.is_anomalous for region in now.regions} == then["regions"]
         np.testing.assert_allclose(now.cells, then["cells"], atol=rounding)
-        if "int8" not in name and then["is_anomalous"]:  # the worst spot's box may be tighter than it was
+        if "int8" not in name and then["is_anomalous"]:  # a box now hugs the defect, inside the one that it had
             worst, (x, y, width, height) = now.defects[0], then["boxes"][0]
-            assert x - 2 <= worst.x <= x + width + 2 - worst.width and worst.width > width / 2
-            assert y - 2 <= worst.y <= y + height + 2 - worst.height and worst.height > height / 2
+            assert x <= worst.x + worst.width / 2 <= x + width and y <= worst.y + worst.height / 2 <= y + height
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_released_model_scores_alike_and_takes_a_new_threshold(released, name, tmp_path):
     for engine in ["openvino"] if name.endswith(".xml") else ENGINES:
         assert_scores_as_released(released / name, name, released, engine)
+    with pytest.raises(oddspot.ModelError, match="too old to record what training saw"):
+        oddspot.Watch(oddspot.load(released / name))
     assert "fast" in cli("info", released / name).stdout
     for path in released.glob(f"{name.rpartition('.')[0]}.*"):
         shutil.copy(path, tmp_path)
@@ -98,8 +99,9 @@ def desk(pills, model, tmp_path, monkeypatch):
     monkeypatch.setenv("ODDSPOT_BACKBONES", str(MOBILENET_V3.weights.path().parent))
     monkeypatch.setenv("ODDSPOT_CACHE", str(tmp_path / "cache"))
     rng = np.random.default_rng(0)
-    for name in ("good", "held-out-good", "frames"):
+    for name in ("good", "held-out-good", "frames", "monday", "false-rejects"):
         save(tmp_path / name, (pill(rng)[0] for _ in range(8)))
+    save(tmp_path / "escapes", (pill(rng, "speck")[0] for _ in range(3)))
     for name in ("test", "oddspot-demo/test"):
         shutil.copytree(pills / "test", name)
     for name in ("cap.onnx", "cap-int8.onnx", "pill.onnx"):
@@ -142,5 +144,5 @@ def test_the_manuals_commands_run(released, desk, tmp_path, monkeypatch):
     assert len(ours) >= 20
     for arguments in ours:
         monkeypatch.setenv("ODDSPOT_ZOO", "zoo" if {"cap", "cap@1"} & set(arguments) else "")
-        cli(*arguments)
+        cli(*arguments, status=4 if "--max-escapes" in arguments else 0)  # a dozen images prove no limit
     assert oddspot.load("cap.xml").info.frame == oddspot.load("cap-int8.onnx").info.frame

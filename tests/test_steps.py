@@ -18,8 +18,9 @@ from oddspot_zoo.recipes.fast import Fast
 from oddspot_zoo.recipes.features import BLOCKS
 from oddspot_zoo.recipes.interface import Job, Needs
 from oddspot_zoo.training.holdout import fit_blind
-from oddspot_zoo.training.learner import Example, Fitter, Flawed
-from oddspot_zoo.training.steps import calibrate, fit, read
+from oddspot_zoo.training.learner import Example, Fitter, Flawed, measure
+from oddspot_zoo.training.lessons import read
+from oddspot_zoo.training.steps import calibrate, fit
 
 
 @pytest.fixture(scope="module")
@@ -38,17 +39,17 @@ def test_the_steps_on_frames_in_memory_give_the_file_that_train_gives_from_a_fol
     assert write_detector(candidate, tmp_path / "m.onnx").path.read_bytes() == model.read_bytes()
 
 
-def test_a_step_gives_the_same_whatever_ran_before_it(lessons, frames, bad):
+def test_a_step_gives_the_same_whatever_ran_before_it(lessons, frames):
     first = fit(lessons)
     before = calibrate(first)
-    fit(read(as_shots(frame[:96] for frame in frames[:10]), lessons.learner.recipe, Layout(), Job(seed=1)))
-    assert calibrate(first, defective=as_shots([decode(bad)])).blueprint != before.blueprint
+    fit(read(as_shots(frame[:96] for frame in frames[:10]), Fast(), Layout(), Job(seed=1)))
+    assert calibrate(first, rate=0.001).blueprint != before.blueprint
     for again in (calibrate(first), calibrate(fit(lessons))):
-        assert again.blueprint == before.blueprint and again.network.model == before.network.model
+        assert again.blueprint == before.blueprint and again.graph == before.graph
 
 
 def test_the_challenges_frames_reach_neither_the_fit_nor_the_calibration(lessons, frames):
-    candidate, learnt = calibrate(fit(lessons)), {example.shot.label for example in lessons.examples}
+    candidate, learnt = calibrate(fit(lessons)), {example.shot.label for example in lessons.courses[0].examples}
     unseen = {shot.label for shot in candidate.unseen}
     assert len(unseen) == challenge(candidate).blueprint.challenge.frames > 1
     assert sorted([*unseen, *learnt]) == list(range(len(frames)))
@@ -70,7 +71,8 @@ def test_train_takes_frames_in_memory_names_them_by_index_and_leaves_them_as_the
 def test_no_frame_is_calibrated_by_a_fit_that_saw_its_part(folds):
     def memorise(samples):
         """The distance is 0 for a value that it has seen in any form, and 1 for a new one."""
-        known = np.concatenate([each[BLOCKS] for each in (samples.good, samples.flawed, samples.unflawed)])
+        shown = samples.good, samples.flawed, samples.unflawed, *(samples.defective or ())
+        known = np.concatenate([each[BLOCKS] for each in shown])
 
         def measure(features):
             new = ~np.isin(features[BLOCKS], known) * 1.0
@@ -85,5 +87,9 @@ def test_no_frame_is_calibrated_by_a_fit_that_saw_its_part(folds):
         return Example(None, part, None, 1, 2, views(part, 3), Flawed(views(part, 1), np.ones((1, 1, 1)), [0]))
 
     examples = list(map(example, [*range(30), 3, 3, 17]))
-    _, held_out = fit_blind(Fitter(Needs(folds), memorise), examples, np.random.default_rng(0))
-    assert len(held_out) >= 5 and held_out.min() == 1
+    defective = list(map(example, [40, 41, 41, 42]))
+    fitter = Fitter(Needs(folds, teachable=folds > 1), memorise)
+    blind = fit_blind(fitter, examples, np.random.default_rng(0), defective=defective)
+    assert len(blind.good) >= 5 and blind.good.min() == 1
+    assert blind.defective.tolist() == [1] * 4
+    assert measure(blind.fitted, defective).max() == (0 if fitter.needs.teachable else 1)

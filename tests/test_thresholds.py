@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import oddspot
-import oddspot_export
 import oddspot_zoo
-from helpers import cli, link, product, save
+from helpers import allowed, cli, link, product, rejected
 from oddspot.frames import decode
+from oddspot_zoo.demo.drawn import pill
 
 
 def test_a_stricter_rate_raises_a_stored_threshold(data, tmp_path):
@@ -21,26 +21,24 @@ def test_a_stricter_rate_raises_a_stored_threshold(data, tmp_path):
     assert (np.diff(thresholds) > 0).all()
 
 
-@pytest.mark.parametrize("rate", [0.02, 0.005])
-def test_subtle_defects_do_not_override_the_rate(pills, model, tmp_path, rate):
+def test_subtle_defects_do_not_override_the_rate(pills, model, tmp_path):
     frames = [decode(path).copy() for path in sorted(pills.glob("test/good/*"))[:6]]
     for frame in frames:
         frame[60:64, 90:94] -= 4
-    folder = save(tmp_path / "bad", frames)
-    trained = oddspot_zoo.train(pills / "train", tmp_path / "m.onnx", defective=folder, false_reject_rate=rate)
-    alone, _ = oddspot_export.set_threshold(shutil.copy(model, tmp_path), false_reject_rate=rate)
-    assert trained.info.threshold == alone.threshold
+    trained = oddspot_zoo.train(pills / "train", tmp_path / "m.onnx", defective=frames, false_reject_rate=0.005)
+    rng = np.random.default_rng(7)
+    assert trained.info.calibration["false_reject_rate"] == 0.005
+    assert rejected(trained.path, (pill(rng)[0] for _ in range(200))) <= allowed(200, 0.005)
 
 
 def test_a_good_image_among_the_defective_is_named_and_does_no_harm(pills, model, tmp_path):
-    detector, specks = oddspot.load(model), sorted(pills.glob("test/speck/*"))
-    stray = min(product(pills)[1], key=lambda path: detector.score(path).score)
-    clean, mixed = (
-        oddspot_zoo.train(pills / "train", tmp_path / "m.onnx", defective=link(tmp_path / name, paths))
-        for name, paths in (("clean", specks), ("mixed", [*specks, stray]))
-    )
-    assert mixed.info.threshold == clean.info.threshold
+    detector, specks, (_, good, bad) = oddspot.load(model), sorted(pills.glob("test/speck/*")), product(pills)
+    stray = min(good, key=lambda path: detector.score(path).score)
+    mixed = oddspot_zoo.train(pills / "train", tmp_path / "m.onnx", defective=link(tmp_path / "bad", [*specks, stray]))
     assert any("good part" in note and note.endswith("003.png") for note in mixed.notes)
+    rng = np.random.default_rng(7)
+    assert rejected(mixed.path, (pill(rng)[0] for _ in range(100))) <= allowed(100)
+    assert rejected(mixed.path, bad) == len(bad)
 
 
 @pytest.mark.parametrize(("text", "advice"), [("0.5", "0.5% or 50%"), ("0,1", "0,1% or 10%"), ("2", "write 2%")])

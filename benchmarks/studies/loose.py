@@ -17,7 +17,7 @@ from studies.bench import Bench, Run
 from studies.tables import Table
 
 HEIGHT, WIDTH, PART = 480, 640, 160  # pixels: the frame, and a part's own picture in it
-USUAL, TRAINING_FRAMES, TEST_FRAMES, PARTS = 5, 60, 100, 80
+USUAL, TRAINING_FRAMES, TEST_FRAMES, PARTS = 5, 60, 100, 200
 STANDS_OUT, NOISE = 25, 2.0  # levels
 LAYOUTS = {"none": Layout(), "tiles of 320": Layout(tile=320)}
 
@@ -56,7 +56,8 @@ def scattered(parts: Sequence[Part], count: int, rng: np.random.Generator) -> Ar
     frame = np.zeros((HEIGHT, WIDTH, 3), np.float32) + np.median(parts[0][0][:, 0], 0)
     taken = np.zeros((HEIGHT, WIDTH), bool)
     while count:
-        (pixels, inside), top, left = parts[rng.integers(len(parts))], *rng.integers([HEIGHT - PART, WIDTH - PART])
+        pixels, inside = parts[int(rng.integers(len(parts)))]
+        top, left = rng.integers([HEIGHT - PART, WIDTH - PART]).tolist()
         place = np.s_[top : top + PART, left : left + PART]
         if not (taken[place] & inside).any():
             frame[place][inside] = pixels[inside]

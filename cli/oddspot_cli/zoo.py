@@ -101,6 +101,6 @@ def publish(models: tuple[Path, ...], to: Path, test: Path | None, **details: An
         (row,) = oddspot_bench.compare(models, test)
         if row.evaluation.errors:
             raise click.ClickException(output.printable(row.evaluation.errors[0]))
-        details |= {"auroc": round(row.evaluation.auroc, 3), "latency_ms": round(min(row.latency_ms.values()), 1)}
+        details |= {"auroc": round(row.evaluation.auroc or 0, 3), "latency_ms": round(min(row.latency_ms.values()), 1)}
     for entry in oddspot_zoo.publish(models, to, **options.given(details)):
         click.echo(f"{entry.name}@{entry.version}  {to / entry.file}")

@@ -19,7 +19,7 @@ BLOCK = 8  # frames that are averaged, so that what is particular to one part fa
 DARK, CLIPPED = 0.04, 0.97  # cells past these levels do not follow the lamp
 MIN_LIT = 0.05  # the share of cells that must, or all are used
 REACH = 5  # cells: the furthest that a moved picture is looked for
-EXPLAINED = 0.6  # moving the picture back must leave no more than this share of the difference
+EXPLAINED = 0.75  # moving the picture back must leave no more than this share of the difference
 TINY = 1e-4  # keeps logarithms and quotients finite on a blank frame
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, deque
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,8 +15,11 @@ from oddspot.result import Result
 
 type Cause = Literal["brightness", "colour", "focus", "position", "frozen", "scores"]
 
+_CAUSES: tuple[Cause, ...] = "brightness", "colour", "colour", "focus", "position"  # of each of the `Changes`
+
 PATIENCE = 4  # blocks in a row that raise an alarm, or end one: a few odd parts do neither
 FROZEN = 10  # equal frames in a row. A live sensor's noise makes even two rare
+BACK = 0.7  # of its limit: where a reading ends its alarm, so that one near the limit raises only one
 MAX_REJECTS = BLOCK // 2  # in a block whose scores count: more may be a run of real defects
 
 
@@ -68,7 +72,7 @@ class Watch:
     def _judge_block(self) -> None:
         glances, passed = self._block, self._passed
         self._block, self._passed = [], []
-        found = _drifts(Changes.between(self._baseline.usual, Glance.mean(glances)), self._baseline)
+        found = _drifts(Changes.between(self._baseline.usual, Glance.mean(glances)), self._baseline, self._active)
         for cause, message in found.items():
             self._vote(cause, message)
         if len(passed) >= BLOCK - MAX_REJECTS and not any(found.values()):  # or the cause is named already
@@ -90,17 +94,17 @@ class Watch:
         self._active.setdefault(cause, Alarm(cause, message, self._seen))
 
 
-def _drifts(changes: Changes, baseline: Baseline) -> dict[Cause, str | None]:
+def _drifts(changes: Changes, baseline: Baseline, active: Container[Cause]) -> dict[Cause, str | None]:
     """For each cause, what to say if it lies past its limits."""
-    limits = zip(Changes._fields, baseline.low, changes, baseline.high, strict=True)
-    out = {name for name, low, value, high in limits if not low <= value <= high}
+    limits = zip(_CAUSES, baseline.low, changes, baseline.high, strict=True)
+    out = {cause for cause, low, value, high in limits if not low <= value / (BACK if cause in active else 1) <= high}
     light = f"{abs(math.expm1(changes.brightness)):.0%} {'darker' if changes.brightness < 0 else 'brighter'}"
     colour = f"red by {math.expm1(changes.red):+.0%} and blue by {math.expm1(changes.blue):+.0%}"
     focus = "softer" if changes.focus < 0 else "sharper or noisier"
-    messages: dict[Cause, tuple[set[str], str]] = {
-        "brightness": ({"brightness"}, f"The picture is {light} than in training: check the lamp and the exposure."),
-        "colour": ({"red", "blue"}, f"Colours have shifted, {colour}: check the lamp and the white balance."),
-        "focus": ({"focus"}, f"The picture is {focus} than in training: clean the lens, and check focus and gain."),
-        "position": ({"position"}, f"The picture has moved by {changes.position:.0%}: check the camera's mount."),
+    messages: dict[Cause, str] = {
+        "brightness": f"The picture is {light} than in training: check the lamp and the exposure.",
+        "colour": f"Colours have shifted, {colour}: check the lamp and the white balance.",
+        "focus": f"The picture is {focus} than in training: clean the lens, and check focus and gain.",
+        "position": f"The picture has moved by {changes.position:.0%}: check the camera's mount and the fixture.",
     }
-    return {cause: message if names & out else None for cause, (names, message) in messages.items()}
+    return {cause: message if cause in out else None for cause, message in messages.items()}

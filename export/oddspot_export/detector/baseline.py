@@ -9,10 +9,11 @@ from oddspot.drift import BLOCK, Baseline, Changes, Glance
 from oddspot_export.detector.calibration import Calibration
 from oddspot_export.shots import evenly
 
-# Changes that raise no alarm, however steady training was. They are about half of what a model tolerates.
-SMALL = Changes(brightness=0.06, red=0.025, blue=0.025, focus=0.15, position=0.012)
+# Changes that raise no alarm, however steady training was. They are somewhat less than a model tolerates.
+SMALL = Changes(brightness=0.08, red=0.03, blue=0.03, focus=0.15, position=0.015)
 MAX_BLOCKS = 100
-ROOM = 1.25  # times the furthest that a block of training frames went
+# The limits are this many times as far as all but the rarest blocks of training frames went. An alarm takes several.
+ROOM, RARE = 1.25, 0.04
 FEW_BLOCKS = 3  # so few frames that there would be fewer blocks are taken in shorter ones, which vary more
 HIGH_SCORE = 0.85  # of the held-out scores: a steady line's median stays far under it
 
@@ -22,7 +23,8 @@ def baseline(glances: Sequence[Glance], calibration: Calibration) -> dict[str, A
     usual, length = Glance.mean(glances), max(1, min(BLOCK, len(glances) // FEW_BLOCKS))
     starts = evenly(range(len(glances) - length + 1), MAX_BLOCKS)
     seen = np.array([Changes.between(usual, Glance.mean(glances[start : start + length])) for start in starts])
-    low, high = np.minimum(ROOM * seen.min(0), np.negative(SMALL)), np.maximum(ROOM * seen.max(0), SMALL)
+    low, high = ROOM * np.quantile(seen, [RARE, 1 - RARE], 0)
+    low, high = np.minimum(low, np.negative(SMALL)), np.maximum(high, SMALL)
     limits = (Changes(*each.round(4).tolist()) for each in (low, high))
     high_score = float(calibration.score(np.quantile(calibration.held_out, HIGH_SCORE)))
     return Baseline(usual, *limits).to_json() | {"high_score": round(high_score, 4)}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oddspot.drift import CLIPPED, DARK
 from oddspot.frames import Array
 from oddspot.metadata import MAX_SCORE, REASONS, Reason
 from oddspot_export.graph.builder import Graph
@@ -24,6 +25,7 @@ MISCOUNT, MISCOUNT_SPREADS = 0.6, 2.6  # an amount may be off by this much of a 
 RARE_AMOUNT = 0.12  # a number of parts that fewer good frames than this show was a mistake
 # A flat line is bare belt if it has a sensor's noise, and lies this near the belt's level: a share of it, plus a step.
 NOISELESS, NEAR_GROUND = 1e-4, (0.2, 0.03)
+EMPTY = 2.0  # times its highest limit: a window with no more contrast than that has nothing in it
 LEEWAY = 1.1  # over the reading of a frame that must pass
 
 
@@ -82,11 +84,14 @@ class Guards:
             codes.append(code(foreign, "foreign-object"))
             heatmap = graph.Max(heatmap, graph.Mul(cut.stray, graph.Where(foreign, MAX_SCORE, 0.0)))
         gravest = graph.Max(*codes) if len(codes) > 1 else codes[0]
-        reason = graph.ReduceMax(gravest)
+        reason = graph.Floor(graph.ReduceMax(gravest))
         return graph.Max(scores, graph.Min(gravest, MAX_SCORE)), heatmap, graph.Max(reason, blank) if blank else reason
 
     def _flatness(self, graph: Graph, lines: Lines) -> tuple[str, str | None]:
-        """The reason for each line, or 0. And where no line is guarded, one for the frame, which sets no verdict."""
+        """For each line 0, or its reason's number, which is just under 1 for a defect.
+
+        And where no line is guarded, a reason for the frame, which sets no verdict.
+        """
         limits = np.array(self.min_contrast, float)
         no_picture, missing = (float(REASONS.index(reason)) for reason in ("no-picture", "missing-part"))
         flat = graph.Less(lines.contrast, limits)
@@ -94,8 +99,11 @@ class Guards:
             return graph.Where(flat, no_picture, 0.0), None
         share, step = NEAR_GROUND
         unlike_belt = graph.Greater(graph.Abs(graph.Sub(lines.levels, self.ground)), share * self.ground + step)
-        dead = graph.Or(unlike_belt, graph.Less(lines.contrast, NOISELESS))
-        codes = graph.Where(flat, graph.Where(dead, no_picture, missing), 0.0)
+        highest = graph.ReduceMax(lines.contrast, [1])
+        # A belt that is too bright or dark for the sensor shows no noise either, but never all over a part's window.
+        noiseless = graph.Less(lines.contrast if DARK < self.ground < CLIPPED else highest, NOISELESS)
+        empty = graph.Where(graph.Less(highest, EMPTY * limits.max(1, keepdims=True)), missing, MAX_SCORE)
+        codes = graph.Where(flat, graph.Where(graph.Or(unlike_belt, noiseless), no_picture, empty), 0.0)
         if limits.any():
             return codes, None
         blank = graph.Where(graph.And(unlike_belt, graph.Less(lines.contrast, ALIVE)), no_picture, 0.0)

@@ -35,8 +35,8 @@ MIN_LIGHT = 0.6  # of the usual contrast: or an empty belt's grain would be stre
 SMOOTHING = 0.55  # in radii of a part: leaves each one peak, and two that touch still two
 MIN_PEAK = 0.4  # of a smoothed silhouette, where a whole round part gives 0.8
 TILT = 2e-6  # for each cell: breaks the ties of a symmetric part, and is over rounding
-STEADY = 0.7  # peaks are counted if this share of the frames has the same number
-PEAK_WEIGHT = 0.4
+# The peaks' weight, by the share of the frames in which their number is the usual one.
+PEAK_WEIGHTS = (0.95, 0.6), (0.7, 0.3)
 
 
 def amount(graph: Graph, image: str, plan: Plan, tally: Tally) -> str:
@@ -75,9 +75,8 @@ def choose_tally(frames: Sequence[Array], plan: Plan, tiled: bool) -> Tally | No
     count = np.median(peaks)
     if np.median(areas) > MAX_COVER * math.prod(size) or count < (1 if tiled else 2):
         return None
-    if (peaks == count).mean() < STEADY:
-        return rough
-    return Tally(rough.contrast, float(np.median(areas) / count), PEAK_WEIGHT)
+    weight = next((weight for steady, weight in PEAK_WEIGHTS if (peaks == count).mean() >= steady), 0.0)
+    return Tally(rough.contrast, float(np.median(areas) / count), weight) if weight else rough
 
 
 def _contrast(graph: Graph, image: str, plan: Plan) -> str:

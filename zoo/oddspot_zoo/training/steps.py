@@ -135,7 +135,8 @@ def _together(lessons: Lessons, judges: list[Judge], blinds: Sequence[Blind], de
     copies = min(blind.good.shape[1] for blind in blinds)
     good = np.max([judge.standard(blind.good[:, :copies]) for judge, blind in zip(judges, blinds, strict=True)], 0)
     accepted = np.array([lessons.courses[0].examples[frame].accepted for frame in blinds[0].frames])
-    return Fit(lessons, judges, one_for_each_part(good), good[accepted, 0, 0], defective)
+    # Accepted frames were picked for scoring high, so they are no sample of the line.
+    return Fit(lessons, judges, one_for_each_part(good[~accepted]), good[accepted, 0, 0], defective)
 
 
 def _fit_where_defects_lie(lessons: Lessons) -> Fit:
