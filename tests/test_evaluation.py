@@ -105,7 +105,9 @@ def test_acceptance_passes_fails_or_asks_for_more_images(model, pills, tmp_path)
         return cli("evaluate", model, folder, *limits, status=status).stdout
 
     assert "Acceptance: pass" in verdict(model, pills, "--max-false-rejects", "40%", "--max-escapes", "40%", status=0)
-    assert "about 59 images" in verdict(model, pills, "--max-false-rejects", "40%", "--max-escapes", "5%", status=4)
+    assert "about 59 such images" in verdict(
+        model, pills, "--max-false-rejects", "40%", "--max-escapes", "5%", status=4
+    )
     blind = shutil.copy(model, tmp_path)
     cli("threshold", blind, 0.98)
     assert "Acceptance: fail" in verdict(blind, pills, "--max-false-rejects", "1%", "--max-escapes", "5%", status=3)

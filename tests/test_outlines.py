@@ -56,7 +56,9 @@ def test_outlines_match_the_drawn_defects_with_no_stray_box(model, pills):
 
 @given(
     arrays(
-        np.float32, st.tuples(st.integers(1, 12), st.integers(1, 12)), elements=st.sampled_from([0, 0.1, 0.4, 0.99])
+        np.float32,
+        st.tuples(st.integers(1, 12), st.integers(1, 12)),
+        elements=st.sampled_from([0, 0.125, 0.5, 0.96875]),
     ),
     st.tuples(st.integers(1, 900), st.integers(1, 900)),
     st.sampled_from([1, 2]),

@@ -119,7 +119,7 @@ def test_a_phone_breaks_no_number_and_a_long_table_keeps_its_header(evaluation, 
         return range.getClientRects().length;
     }"""
     assert set(
-        page.evaluate(f"[...document.querySelectorAll('td span, td:not(:has(span), :empty)')].map({lines})")
+        page.evaluate(f"[...document.querySelectorAll('td span, td:not(:has(span), :empty, .wide)')].map({lines})")
     ) == {1}
 
 

@@ -46,10 +46,10 @@ class Requirement:
             return f"{found} the true rate is under {self.bounds[1]:.2%}."
         if self.verdict == "fail":
             return f"{found} the true rate is over {self.bounds[0]:.2%}."
-        more = (
-            f"about {self.images_needed} images like these" if self.images_needed else "no number of images like these"
+        more = f"about {self.images_needed}" if self.images_needed else "no number of"
+        return (
+            f"{found} the true rate may be {self.bounds[0]:.2%} to {self.bounds[1]:.2%}; {more} such images would pass."
         )
-        return f"{found} the true rate may be {self.bounds[0]:.2%} to {self.bounds[1]:.2%}; {more} would pass."
 
 
 @dataclass(frozen=True)

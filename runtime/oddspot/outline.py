@@ -17,17 +17,19 @@ from oddspot.frames import Array
 from oddspot.metadata import in_spreads
 
 # Shares of the way from the heatmap's usual level to a peak.
-WARM, NEAR, CORE = 0.5, 0.55, 0.67
+WARM, NEAR, CORE, PEAK = 0.5, 0.55, 0.7, 0.85
 GRID_SIDE = 192  # warm areas are found on a heatmap about this large, whatever the frame's size
 MAX_AREAS = 32  # the warmest: a frame with more is ruined as a whole
 MAX_SAMPLES = 640**2  # pixels that a result keeps of its frame
 # Lengths in sides of a square as large as the warm area.
 MARGIN = 0.6  # of the surroundings
-GROUND = 2.5  # of the median that tells what lies under a defect
-BLUR = 1 / 50
-GROUND_CELLS = 13  # across that median
+# Of the medians that tell what lies under a defect. With each, how far a defect must stand out, in the surroundings'
+# usual contrast: if it is in one piece, and if not. A narrow median also shows every glint inside a large defect.
+GROUNDS = (2.5, 1.5, 2.2), (0.5, 3.0, math.inf)
+BLUR, MIN_BLUR = 1 / 50, 0.6  # the second in pixels
+GROUND_CELLS = 13  # across such a median
 USUAL = 0.98  # the quantile of the surroundings' contrast that their own pattern reaches
-STANDS_OUT = 2.0  # times that
+ONE_PIECE = 0.93  # of a defect's pixels
 EDGE, CRISP = 0.36, 0.2  # shares of a defect's own contrast, blurred and not
 
 
@@ -74,10 +76,11 @@ def outlines(cells: Array, threshold: float, cutout: Cutout, frame_size: tuple[i
     # A frame can be odd as a whole with no area over the threshold: then its oddest one stands for it.
     areas = [worst, *(area for area in others if scores[area].max() > threshold)]
 
+    corner = cutout.top, cutout.left
     # Where each of the cutout's rows and columns lies on the grid.
     places = [
         (start + (np.arange(count) + 0.5) * cutout.step) * side / length
-        for start, count, side, length in zip((cutout.top, cutout.left), cutout.pixels.shape, grid, frame_size)  # noqa: B905
+        for start, count, side, length in zip(corner, cutout.pixels.shape[:2], grid, frame_size, strict=True)
     ]
     found = []
     for area in areas:
@@ -95,24 +98,29 @@ def outlines(cells: Array, threshold: float, cutout: Cutout, frame_size: tuple[i
 
 def _traced(pixels: Array, heat: Array, surroundings: Array, side: float) -> Array:
     """Given the heat of one warm area, from 0 to 1, and its `side` in these pixels."""
-    core = heat >= CORE * heat.max()
-    if not surroundings.any():
-        return np.asarray(core)
-    crisp = np.stack(list(_off_ground(pixels, side)))
-    down, across = (_gaussian(length, max(0.6, BLUR * side)) for length in heat.shape)
-    contrast, crisp = np.abs(down @ crisp @ across).mean(0), np.abs(crisp).mean(0)
-    usual, top = np.quantile(contrast[surroundings], USUAL), contrast[core].max()
-    if top <= STANDS_OUT * usual:
-        return np.asarray(core)
-    own = (heat >= NEAR * heat.max()) & (contrast > max(EDGE * top, usual)) & (crisp > CRISP * top)
-    return np.asarray(own if own.any() else core)
+    heat = heat / heat.max() if heat.any() else heat + 1
+    down, across = (_gaussian(length, max(MIN_BLUR, BLUR * side)) for length in heat.shape)
+    # The widest ground comes first, which holds a large defect whole. But near a part's edge only a narrow one is even.
+    for span, if_whole, if_scattered in GROUNDS if surroundings.any() else ():
+        crisp = np.stack(list(_off_ground(pixels, span * side)))
+        contrast, crisp = np.abs(down @ crisp @ across).mean(0), np.abs(crisp).mean(0)
+        usual, top = np.quantile(contrast[surroundings], USUAL), contrast[heat >= CORE].max()
+        own = (heat >= NEAR) & (contrast > max(EDGE * top, usual)) & (crisp > CRISP * top)
+        if top > if_whole * usual and heat[own].max(initial=0) >= PEAK:
+            whole = max(map(len, blobs(own))) >= ONE_PIECE * own.sum()
+            if whole or top / if_scattered > usual:
+                return np.asarray(own)
+    core = np.zeros(heat.shape, bool)
+    for piece in blobs(heat >= CORE):
+        core.flat[piece] = heat.flat[piece].max() >= PEAK
+    return core
 
 
-def _off_ground(pixels: Array, side: float) -> Iterator[Array]:
-    """Each channel, less what would be there without anything much smaller than `side`."""
+def _off_ground(pixels: Array, span: float) -> Iterator[Array]:
+    """Each channel, less what would be there without anything much narrower than `span`."""
     height, width, _ = pixels.shape
-    step = max(1.0, GROUND * side / GROUND_CELLS)
-    reach = min(GROUND_CELLS // 2, max(1, round(GROUND * side / 2)))
+    step = max(1.0, span / GROUND_CELLS)
+    reach = min(GROUND_CELLS // 2, max(1, round(span / 2)))
     for plane in np.moveaxis(pixels.astype(np.float32), -1, 0):
         small = _resized(plane, math.ceil(height / step), math.ceil(width / step), Image.Resampling.BOX)
         padded = Image.fromarray(np.pad(small, reach, "symmetric"))
@@ -127,6 +135,7 @@ def _off_ground(pixels: Array, side: float) -> Iterator[Array]:
 
 def _over_usual(cells: Array) -> Array:
     """In spreads, since the score flattens toward its top. Cells that are not inspected hold 0."""
+    cells = np.nan_to_num(cells)
     heat = in_spreads(cells)
     seen = heat[cells > 0]
     return np.asarray(np.maximum(heat - np.partition(seen, len(seen) // 2)[len(seen) // 2], 0) if len(seen) else cells)

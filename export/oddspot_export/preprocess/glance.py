@@ -11,7 +11,7 @@ from oddspot_export.preprocess.resample import resample, taps
 ROWS = 2 * SIDE  # no verdict depends on these readings, so they may skip the others
 COLUMNS, MOST_TAPS = 176, 4  # where there is no view of the whole frame to take them from
 FINE, COARSE = 1, 4  # in pixels: how far apart the three that measure detail lie
-SAMPLES = 80  # of detail along a row
+SAMPLED_ROWS, SAMPLES = 16, 64  # for detail, and places along each
 
 type Ports = dict[str, tuple[str, list[int]]]
 
@@ -27,9 +27,10 @@ def glance(graph: Graph, image: str, plan: Plan, view: str) -> Ports:
     rows = graph.Reshape(rows, [channels, ROWS, width])
     thumbnail = graph.MatMul(_means(ROWS, SIDE), graph.MatMul(rows, _means(width, SIDE).T))
 
-    green = graph.Gather(graph.Reshape(rows, [-1, width]), channels // 2 * ROWS + np.arange(0, ROWS, 2))
+    some = channels // 2 * ROWS + np.arange(0, ROWS, ROWS // SAMPLED_ROWS)  # of the green, if there are colours
+    green = graph.Gather(graph.Reshape(rows, [-1, width]), some)
     bends = graph.Abs(graph.MatMul(green, np.stack([_bends(width, FINE), _bends(width, COARSE)])))
-    detail = graph.MatMul(graph.MatMul(_means(ROWS // 2, PATCHES), bends), _means(SAMPLES, PATCHES).T)
+    detail = graph.MatMul(graph.MatMul(_means(SAMPLED_ROWS, PATCHES), bends), _means(SAMPLES, PATCHES).T)
     return {"thumbnail": (thumbnail, [channels, SIDE, SIDE]), "detail": (detail, [2, PATCHES, PATCHES])}
 
 
