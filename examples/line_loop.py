@@ -41,7 +41,7 @@ class Station:
         if not result.is_anomalous:
             return True, f"score {result.score:.3f}"
         worst = result.defects[0]
-        return False, f"score {result.score:.3f}, defect at {worst.x + worst.width // 2},{worst.y + worst.height // 2}"
+        return False, f"score {result.score:.3f}, {result.reason} of {worst.area} pixels at {worst.x},{worst.y}"
 
 
 def frames(source: Path) -> Iterator[Frame]:
