@@ -27,6 +27,7 @@ RARE_AMOUNT = 0.12  # a number of parts that fewer good frames than this show wa
 NOISELESS, NEAR_GROUND = 1e-4, (0.2, 0.03)
 EMPTY = 2.0  # times its highest limit: a window with no more contrast than that has nothing in it
 LEEWAY = 1.1  # over the reading of a frame that must pass
+_OPTIONAL = "stray", "presence", "amount"  # the readings that only some plans give
 
 
 @dataclass(frozen=True)
@@ -108,9 +109,6 @@ class Guards:
             return codes, None
         blank = graph.Where(graph.And(unlike_belt, graph.Less(lines.contrast, ALIVE)), no_picture, 0.0)
         return codes, graph.ReduceMin(blank, keepdims=0)
-
-
-_OPTIONAL = "stray", "presence", "amount"
 
 
 def _amounts(amounts: Sequence[float], accepted: Sequence[float]) -> list[float]:

@@ -66,7 +66,8 @@ def screen(learner: Learner, shots: Sequence[Shot], rng: np.random.Generator) ->
     distances = _unmasked(learner, examples, members, pooled, rng)
     by_distance = Outliers.among(distances)
     if MIN_PARTS_TO_UNMASK <= count_parts(examples) < RARE_KIND_PARTS:
-        by_distance = Outliers.among(_by_all_heads(learner, examples, _soundest(distances, members, SURELY_GOOD)))
+        closer = Outliers.among(_by_all_heads(learner, examples, _soundest(distances, members, SURELY_GOOD)))
+        by_distance = closer if _are_defects(closer.defective, pooled) else by_distance
     elif by_distance.defective and count_parts(examples) >= RARE_KIND_PARTS:
         by_distance = _confirmed(_with_damage(learner, examples, distances, rng), pooled)
     odd = by_distance.with_tripped([example.readings for example in examples])
@@ -132,11 +133,14 @@ def _with_damage(learner: Learner, examples: Sequence[Example], novelty: Array, 
 
 def _confirmed(distances: Array, pooled: Array) -> Outliers:
     """It takes strong evidence that a folder holds defects. Once it does, the subtle ones are sought eagerly."""
-    clear, (centre, spread) = Outliers.among(distances, WARY).defective, Scale.fit(pooled)
-    # A second lot of a very uniform product lies far from the first, but unlike defects its frames explain each other.
-    if not clear or np.median(pooled[clear]) < centre + EXPLAINED * spread:
-        return Outliers([], [])
-    return Outliers.among(distances)
+    clear = Outliers.among(distances, WARY).defective
+    return Outliers.among(distances) if _are_defects(clear, pooled) else Outliers([], [])
+
+
+def _are_defects(suspects: Sequence[int], pooled: Array) -> bool:
+    """A uniform product's second lot lies far from its first, but unlike defects its frames explain each other."""
+    centre, spread = Scale.fit(pooled)
+    return bool(suspects) and bool(np.median(pooled[list(suspects)]) >= centre + EXPLAINED * spread)
 
 
 def _with_rare_kinds_kept(distances: Array, pooled: Array) -> Array:
