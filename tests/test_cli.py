@@ -17,6 +17,7 @@ import oddspot
 from helpers import CLI, ENGINES, cli, python
 from oddspot_cli.main import main
 from oddspot_export.graph.builder import Graph
+from oddspot_export.pictures import DARK_RED
 
 
 def commands(group=main, path=()):
@@ -49,13 +50,22 @@ def test_one_unreadable_image_is_one_row_and_a_failing_status(model, good, bad, 
     result = cli("score", model, *paths, "--format", "jsonl", "--engine", engine, status=1)
     rows = [json.loads(line) for line in result.stdout.splitlines()]
     assert [row["path"] for row in rows] == list(map(str, paths))
-    assert [sorted(row) for row in rows[:2]] == [["is_anomalous", "path", "score"], ["error", "path"]]
+    always = {"path", "threshold", "model_sha256"}
+    assert [set(row) for row in rows[:2]] == [always | {"is_anomalous", "score", "reason"}, always | {"error"}]
     assert [row.get("is_anomalous") for row in rows] == [False, None, None, True]
 
 
 def test_status_is_0_whatever_the_verdicts_and_boxes_come_on_request(model, bad):
     row = json.loads(cli("score", model, bad, "--format", "jsonl", "--defects").stdout)
-    assert row["is_anomalous"] and sorted(row["defects"][0]) == ["height", "score", "width", "x", "y"]
+    assert row["is_anomalous"] and sorted(row["defects"][0]) == [
+        "area",
+        "area_mm2",
+        "height",
+        "score",
+        "width",
+        "x",
+        "y",
+    ]
 
 
 def test_file_names_stay_text(model, bad, tmp_path, monkeypatch):
@@ -72,7 +82,7 @@ def test_overlays_keep_images_of_one_name_apart(model, pills, tmp_path):
     cli("score", model, pills / "test", "--overlays", tmp_path)
     assert len(list(tmp_path.glob("*/000.png.overlay.png"))) == 5
     reds = [Image.open(tmp_path / kind / "000.png.overlay.png").getcolors(1 << 20) for kind in ("good", "speck")]
-    assert [any(colour == (200, 30, 30) for _, colour in each) for each in reds] == [False, True]
+    assert [any(colour == DARK_RED for _, colour in each) for each in reds] == [False, True]
 
 
 def test_the_threshold_is_read_and_changed_with_no_retraining(model, bad, tmp_path):

@@ -23,6 +23,7 @@ from oddspot_zoo.recipes.mobilenet_ae import fitting
 from oddspot_zoo.recipes.mobilenet_ae.model import mobilenet
 from oddspot_zoo.recipes.mobilenet_ae.recipe import MobileNetAe
 from oddspot_zoo.training import steps
+from oddspot_zoo.training.lessons import read
 
 
 def sequential(shape=(32, 32, 3)):
@@ -114,7 +115,7 @@ def test_our_loop_is_keras_own_adamax(monkeypatch):
 
 
 def test_the_same_lessons_give_the_same_fit_again(pills):
-    lessons = steps.read(as_shots(product(pills)[0][:20]), MobileNetAe(side=64), Layout(), Job())
+    lessons = read(as_shots(product(pills)[0][:20]), MobileNetAe(side=64), Layout(), Job())
     first, second = steps.fit(lessons), steps.fit(lessons)
     np.testing.assert_array_equal(first.held_out, second.held_out)
 

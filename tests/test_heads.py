@@ -34,7 +34,8 @@ from oddspot_zoo.heads.quadratic import Quadratic
 from oddspot_zoo.heads.residual import Residual
 from oddspot_zoo.recipes.composed import Composed, Term
 from oddspot_zoo.recipes.interface import Job, Needs
-from oddspot_zoo.training.steps import calibrate, fit, read
+from oddspot_zoo.training.lessons import read
+from oddspot_zoo.training.steps import calibrate, fit
 
 CHANNELS, ROWS, COLUMNS = 104, 6, 8
 POSES = np.random.default_rng(0).normal(size=(3, 8, ROWS, COLUMNS))

@@ -134,7 +134,7 @@ def test_both_engines_put_a_followed_part_in_the_same_place(monkeypatch):
     plan = survey(as_shots(frames), Layout(), lambda height, width: (64, 160))
     ours = Cutter(plan)
     monkeypatch.setattr(
-        cutter, "start", lambda model: open_engine("openvino", ModelFile("", model.SerializeToString()))
+        cutter, "start", lambda model, pooled: open_engine("openvino", ModelFile("", model.SerializeToString()))
     )
     theirs = Cutter(plan)
     for frame in frames:

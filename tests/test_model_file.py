@@ -38,7 +38,14 @@ def test_every_released_format_opens_whole_and_scores_alike(path, engine, tmp_pa
 def test_the_format_is_as_documented(model, pills):
     proto = onnx.load(model)
     onnx.checker.check_model(proto, full_check=True)
-    assert [port.name for port in (*proto.graph.input, *proto.graph.output)] == ["image", "score", "heatmap"]
+    assert [port.name for port in (*proto.graph.input, *proto.graph.output)] == [
+        "image",
+        "score",
+        "heatmap",
+        "reason",
+        "thumbnail",
+        "detail",
+    ]
     assert [entry.domain for entry in proto.opset_import] == [""]
     assert str(pills).encode() not in model.read_bytes()
     assert RELEASED[-1].stem == f"format-{ModelFile.read(model).properties()[FORMAT_KEY]}"

@@ -136,7 +136,7 @@ def test_the_manuals_python_programs_run(released, desk, tmp_path):
     assert all((tmp_path / name).is_file() for name in ("cap.html", "compare.png", "model.onnx", "blister.onnx"))
 
 
-def test_the_manuals_commands_run(released, desk, tmp_path, monkeypatch):
+def test_the_manuals_commands_run(released, desk, model, tmp_path, monkeypatch):
     lines = [line for block in blocks(manuals(released), "sh") for line in block.splitlines()]
     lines = [line.replace("pull mobilenetv2_100", "pull mobilenetv3_large_100") for line in lines]  # the upgrade step
     typed = (line.replace("/mnt/share", ".") for line in lines if line.startswith("oddspot "))
@@ -144,5 +144,7 @@ def test_the_manuals_commands_run(released, desk, tmp_path, monkeypatch):
     assert len(ours) >= 20
     for arguments in ours:
         monkeypatch.setenv("ODDSPOT_ZOO", "zoo" if {"cap", "cap@1"} & set(arguments) else "")
-        cli(*arguments, status=4 if "--max-escapes" in arguments else 0)  # a dozen images prove no limit
+        if "--max-escapes" in arguments:  # earlier commands wrote over the model, and a dozen images prove no limit
+            shutil.copy(model, "cap.onnx")
+        cli(*arguments, status=4 if "--max-escapes" in arguments else 0)
     assert oddspot.load("cap.xml").info.frame == oddspot.load("cap-int8.onnx").info.frame

@@ -26,7 +26,7 @@ from oddspot.modelfile import ModelFile
 def test_public_names():
     errors = ["FrameError", "MissingExtraError", "ModelError", "OddspotError"]
     others = ["Defect", "Detector", "ModelInfo", "RegionResult", "Result", "load", "read_info", "score_files"]
-    assert sorted(oddspot.__all__) == sorted(errors + others)
+    assert sorted(oddspot.__all__) == sorted([*errors, *others, "Alarm", "Watch"])
     assert all(issubclass(getattr(oddspot, name), oddspot.OddspotError) for name in errors)
 
 

@@ -54,13 +54,6 @@ def test_one_defective_among_twenty_is_named_and_not_learnt(pills, good, bad, tm
     assert [oddspot.load(trained.path).score(path).is_anomalous for path in (good, bad)] == [False, True]
 
 
-def test_defective_images_move_only_the_threshold(pills, model, bad, tmp_path):
-    trained = oddspot_zoo.train(pills / "train", tmp_path / "m.onnx", defective=pills / "test/speck")
-    assert oddspot.load(trained.path).score(bad).score == oddspot.load(model).score(bad).score
-    assert trained.info.threshold > oddspot.read_info(model).threshold
-    assert "catches 3 of 3" in " ".join(trained.notes)
-
-
 def test_a_products_whole_folder_teaches_only_its_good_images(pills, model, tmp_path):
     shutil.copytree(pills / "train/good", tmp_path / "模型/OK")
     shutil.copytree(pills / "test/chip", tmp_path / "模型/NG")

@@ -110,7 +110,7 @@ def _balanced(fits: Sequence[Fitted], unseen: Sequence[Sequence[Example]]) -> Se
         groups = [example.features.take(slice(-MAX_BALANCING_VIEWS, None)) for example in unseen[number]]
         return np.concatenate([sums[number].addends(views) for views in batches(groups)])
 
-    found = np.concatenate(list(parallel_map(addends, [number for number, some in enumerate(unseen) if some])))
+    found = np.concatenate(list(parallel_map(addends, range(len(unseen)))))
     return [fitted.balanced(found) for fitted in sums]
 
 
@@ -123,30 +123,17 @@ def one_for_each_part(values: Array) -> Array:
 
 
 def cross_validate(
-    fit: Fitter,
-    examples: Sequence[Example],
-    fold: Array,
-    rng: np.random.Generator,
-    trusted: Array | None = None,
-    *,
-    balance: bool = False,
+    fit: Fitter, examples: Sequence[Example], fold: Array, rng: np.random.Generator, trusted: Array | None = None
 ) -> Array:
-    """Each frame's distance, by a fit on the other folds' frames, or on the `trusted` ones among them.
-
-    A sum of several heads needs `balance`.
-    """
+    """Each frame's distance, by a fit on the other folds' frames, or on the `trusted` ones among them."""
     masks = [fold == number for number in np.unique(fold)]
-    unseen = [pick(examples, held) for held in masks]
 
-    def blind(task: tuple[Array, np.random.Generator]) -> Fitted:
+    def blind(task: tuple[Array, np.random.Generator]) -> Array:
         held, own = task
         others = ~held if trusted is None or count_parts(pick(examples, ~held & trusted)) < 2 else ~held & trusted
-        return fit(pick(examples, others), own)
+        return measure(fit(pick(examples, others), own), pick(examples, held))[:, 0]
 
-    fits: Sequence[Fitted] = list(parallel_map(blind, zip(masks, rng.spawn(len(masks)), strict=True), fit.workers))
-    if balance:
-        fits = _balanced(fits, unseen if trusted is None else [pick(examples, held & trusted) for held in masks])
-    results = parallel_map(lambda pair: measure(*pair)[:, 0], zip(fits, unseen, strict=True), fit.workers)
+    results = parallel_map(blind, zip(masks, rng.spawn(len(masks)), strict=True), fit.workers)
     distances = np.empty(len(examples))
     for held, values in zip(masks, results, strict=True):
         distances[held] = values

@@ -16,7 +16,7 @@ from oddspot_zoo.training.learner import Example, Learner, count_parts, parts_of
 from oddspot_zoo.training.reading import has_enough_copies, read_to_fit
 from oddspot_zoo.training.screening.likeness import look_alikes
 from oddspot_zoo.training.screening.mixture import check_one_product
-from oddspot_zoo.training.screening.screener import Damage, Novelty, Scrutiny
+from oddspot_zoo.training.screening.screener import Damage, Novelty
 from oddspot_zoo.training.screening.subfolders import check_left_out, check_lots, lots_of
 
 FOLDS, LAST_FOLDS = 3, 5  # rough fits find the suspects, and better ones judge them
@@ -62,13 +62,9 @@ def screen(learner: Learner, shots: Sequence[Shot], rng: np.random.Generator) ->
         if len(own := {folder: lot for folder, lot in lots.items() if shots[lot[0]].root == root}) > 1:
             check_lots(learner, everything, own, pooled[places], rng)
 
-    members = [np.unique(places[lot]) for lot in lots.values()]
-    distances = _unmasked(learner, examples, members, pooled, rng)
+    distances = _unmasked(learner, examples, [np.unique(places[lot]) for lot in lots.values()], pooled, rng)
     by_distance = Outliers.among(distances)
-    if MIN_PARTS_TO_UNMASK <= count_parts(examples) < RARE_KIND_PARTS:
-        closer = Outliers.among(_by_all_heads(learner, examples, _soundest(distances, members, SURELY_GOOD)))
-        by_distance = closer if _are_defects(closer.defective, pooled) else by_distance
-    elif by_distance.defective and count_parts(examples) >= RARE_KIND_PARTS:
+    if by_distance.defective and count_parts(examples) >= RARE_KIND_PARTS:
         by_distance = _confirmed(_with_damage(learner, examples, distances, rng), pooled)
     odd = by_distance.with_tripped([example.readings for example in examples])
     defective, doubtful = (
@@ -95,7 +91,9 @@ def _unmasked(
     """Defects that are learnt make each other look normal, so measure again with fits on the soundest frames alone."""
 
     def by_soundest(distances: Array, share: float, folds: int) -> Array:
-        trusted = _soundest(distances, lots, share)
+        trusted = np.zeros(len(examples), bool)
+        for lot in lots:  # some of each, or a small lot would be odd as a whole
+            trusted[lot] = distances[lot] <= np.quantile(distances if len(lot) < MIN_IMAGES else distances[lot], share)
         fresh = cross_validate(learner.fitter(), examples, in_turn(examples, folds), rng, trusted)
         return _with_rare_kinds_kept(fresh, pooled) if count_parts(examples) < RARE_KIND_PARTS else fresh
 
@@ -108,21 +106,6 @@ def _unmasked(
     return distances
 
 
-def _soundest(distances: Array, lots: Sequence[Array], share: float) -> Array:
-    """True for that share of each lot, or a small lot would be odd as a whole."""
-    trusted = np.zeros(len(distances), bool)
-    for lot in lots:
-        trusted[lot] = distances[lot] <= np.quantile(distances if len(lot) < MIN_IMAGES else distances[lot], share)
-    return trusted
-
-
-def _by_all_heads(learner: Learner, examples: Sequence[Example], trusted: Array) -> Array:
-    """Among few parts a subtle defect is hardly novel, yet learning a single one hides its whole kind."""
-    # Its own draws, so that a look that finds nothing changes nothing.
-    fit, rng = replace(learner, recipe=Scrutiny()).fitter(), np.random.default_rng(learner.job.seed)
-    return cross_validate(fit, examples, in_turn(examples, FOLDS), rng, trusted, balance=True)
-
-
 def _with_damage(learner: Learner, examples: Sequence[Example], novelty: Array, rng: np.random.Generator) -> Array:
     """Among many parts there are rare kinds, such as the end of a plank, which are as novel as defects."""
     damage = cross_validate(replace(learner, recipe=Damage()).fitter(), examples, in_turn(examples, FOLDS), rng)
@@ -133,14 +116,11 @@ def _with_damage(learner: Learner, examples: Sequence[Example], novelty: Array, 
 
 def _confirmed(distances: Array, pooled: Array) -> Outliers:
     """It takes strong evidence that a folder holds defects. Once it does, the subtle ones are sought eagerly."""
-    clear = Outliers.among(distances, WARY).defective
-    return Outliers.among(distances) if _are_defects(clear, pooled) else Outliers([], [])
-
-
-def _are_defects(suspects: Sequence[int], pooled: Array) -> bool:
-    """A uniform product's second lot lies far from its first, but unlike defects its frames explain each other."""
-    centre, spread = Scale.fit(pooled)
-    return bool(suspects) and bool(np.median(pooled[list(suspects)]) >= centre + EXPLAINED * spread)
+    clear, (centre, spread) = Outliers.among(distances, WARY).defective, Scale.fit(pooled)
+    # A second lot of a very uniform product lies far from the first, but unlike defects its frames explain each other.
+    if not clear or np.median(pooled[clear]) < centre + EXPLAINED * spread:
+        return Outliers([], [])
+    return Outliers.among(distances)
 
 
 def _with_rare_kinds_kept(distances: Array, pooled: Array) -> Array:

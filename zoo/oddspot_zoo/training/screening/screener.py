@@ -21,10 +21,3 @@ class Damage(Novelty):
     """How much a frame looks flawed. Defects take up so few cells that learning them hardly hides them."""
 
     terms = tuple(term for term in Fast.terms if term.head is Quadratic)
-
-
-@dataclass(frozen=True)
-class Scrutiny(Novelty):
-    """All that `fast` sees."""
-
-    terms = Fast.terms
