@@ -76,3 +76,9 @@ def test_a_gain_and_a_shift_are_read_back(gain, down, across):
     )
     moved = usual._replace(thumbnail=gain * ndimage.shift(scene, (down, across))[None, 8:-8, 8:-8])
     assert Changes.between(usual, moved).position == pytest.approx(np.hypot(down, across) / 32, abs=0.004)
+
+
+def test_another_piece_of_a_texture_is_no_motion():
+    noise = np.random.default_rng(0).standard_normal((40, 1, 32, 32))
+    usual, *others = (Glance(0.5 + 0.01 * each, np.ones((2, 4, 4))) for each in noise)
+    assert {Changes.between(usual, other).position for other in others} == {0}

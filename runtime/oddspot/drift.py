@@ -107,7 +107,9 @@ def _motion(usual: Array, now: Array) -> float:
     ways = [down, across, down * x - across * y, down * y + across * x, moved, np.ones_like(moved)]
     terms, difference = np.reshape(ways, (len(ways), -1)), (target - moved).ravel()
     step = np.linalg.solve(terms @ terms.T + TINY * np.eye(len(ways)), terms @ difference)
-    if np.abs(difference - step @ terms).mean() >= EXPLAINED * np.abs(after - before).mean():
+    # The fit may also fade the picture, which alone would explain much of the difference between two textures.
+    unmoved = after - (after * before).mean() * before
+    if np.abs(difference - step @ terms).mean() >= EXPLAINED * np.abs(unmoved).mean():
         return 0.0
     radius = SIDE / np.sqrt(6)  # the root mean square distance of a square's points from its middle
     return float(np.linalg.norm([*(whole + step[:2]), *(radius * step[2:4])]) / SIDE)
